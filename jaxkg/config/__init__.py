@@ -1,0 +1,1 @@
+"""Settings: frozen dataclasses, and how presets, files and flags fill them."""

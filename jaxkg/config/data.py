@@ -1,0 +1,37 @@
+"""Settings for reading and splitting data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxkg.config.fields import setting
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    columns: tuple[str, ...] | None = setting(
+        None, "The head, relation and tail columns, by name or position."
+    )
+    header: bool | None = setting(
+        None, "Whether the first row names the columns. Default: detected."
+    )
+    delimiter: str | None = setting(
+        None, "The character between fields, or 'tab'. Default: detected."
+    )
+    entities: str | None = setting(
+        None, "A table of entities: id and any of name, description, type."
+    )
+    relations: str | None = setting(
+        None, "A table of relations: id and any of name, description."
+    )
+    holdout: float = setting(
+        0.1,
+        "Share of a single file held out, half to validate and half to test. "
+        "0 trains on everything and skips evaluation.",
+        least=0,
+        below=1,
+    )
+    split: Literal["seen", "uniform", "entities"] = setting(
+        "seen",
+        "seen: held-out entities all occur in training; uniform: any triple may be "
+        "held out; entities: whole entities are held out.",
+    )

@@ -1,0 +1,1 @@
+"""Files to labels and integer triples. Loads no JAX."""

@@ -1,0 +1,1 @@
+"""Sources, graph layers and heads, and the models composed of them."""

@@ -1,0 +1,80 @@
+"""What a scorer is: a query and a comparison."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+Vectors = Float[Array, "batch dim"]
+Relations = Float[Array, "batch relation_dim"]
+Queries = Float[Array, "batch query_dim"]
+
+
+class Scorer(nnx.Module):
+    """Maps (head, relation) vectors to a query, and compares it with candidates.
+
+    A scorer owns no entity or relation table, so any encoder can feed it. Only
+    `query` is required; the comparison is then a dot product. A constructor may
+    take further keyword arguments named after `model.*` settings.
+
+    Optional methods, each of which makes one more setting valid:
+
+    - `head_query(tails, relations)`: `model.reciprocal=false`.
+    - `relation_query(heads, tails)`, whose dot product with a relation's vector
+      is the score: `train.relation_prediction`.
+    - `n3` and `dura(heads, relations, tails)`, one value a triple: `train.penalty`.
+    """
+
+    dim_multiple: ClassVar[int] = 1
+
+    def __init__(self, dim: int, *, rngs: nnx.Rngs) -> None:
+        self.dim = dim
+
+    @property
+    def relation_dim(self) -> int:
+        return self.dim
+
+    def init_entities(self, key: Array, count: int) -> Float[Array, "count dim"]:
+        return jax.random.normal(key, (count, self.dim)) / self.dim**0.5
+
+    def init_relations(
+        self, key: Array, count: int
+    ) -> Float[Array, "count relation_dim"]:
+        shape = (count, self.relation_dim)
+        return jax.random.normal(key, shape) / self.dim**0.5
+
+    def query(self, heads: Vectors, relations: Relations) -> Queries:
+        raise NotImplementedError
+
+    def compare(
+        self, queries: Queries, candidates: Float[Array, "candidates dim"]
+    ) -> Float[Array, "batch candidates"]:
+        """Scores every query against every candidate; higher is likelier."""
+        return queries @ candidates.T
+
+    def compare_chosen(
+        self,
+        queries: Queries,
+        entities: Float[Array, "entities dim"],
+        chosen: Int[Array, "batch each"],
+    ) -> Float[Array, "batch each"]:
+        """Scores each query against its own rows of `entities`."""
+        return jnp.sum(queries[:, None] * entities[chosen], axis=-1)
+
+    def compare_paired(
+        self, queries: Queries, tails: Vectors
+    ) -> Float[Array, " batch"]:
+        """Scores query i against tail i."""
+        return jnp.sum(queries * tails, axis=-1)
+
+
+def transposed(linear: Callable[[Array], Array], like: Array, output: Array) -> Array:
+    """The v for which `<linear(x), output> = <x, v>` for every x shaped `like`.
+
+    A score that is linear in the head or in the relation needs no second equation
+    to query that side.
+    """
+    return jax.linear_transpose(linear, like)(output)[0]

@@ -1,0 +1,1 @@
+"""The host side of training: batches, negatives, pairs, subgraphs. No JAX."""

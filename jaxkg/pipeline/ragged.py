@@ -1,0 +1,13 @@
+"""Rows of unequal length in flat arrays."""
+
+import numpy as np
+from jaxtyping import Int
+
+
+def expand(
+    starts: Int[np.ndarray, " rows"], counts: Int[np.ndarray, " rows"]
+) -> tuple[Int[np.ndarray, " total"], Int[np.ndarray, " total"]]:
+    """For the ranges `start .. start + count`: each member's range, and its value."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    offsets = starts - (np.cumsum(counts) - counts)
+    return rows, np.arange(len(rows)) + offsets[rows]

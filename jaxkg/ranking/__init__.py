@@ -1,0 +1,1 @@
+"""Filtered ranks, top-k and metrics, from one blocked scan over candidates."""

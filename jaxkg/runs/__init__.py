@@ -1,0 +1,1 @@
+"""From settings to a model, the run folder, and answers from it."""

@@ -1,0 +1,1 @@
+"""Objectives, the compiled step, the loop and checkpoints."""
