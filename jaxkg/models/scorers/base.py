@@ -1,12 +1,13 @@
 """What a scorer is: a query and a comparison."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
+
+from jaxkg.models.scorers.pairs import sum_chosen
 
 Vectors = Float[Array, "batch dim"]
 Relations = Float[Array, "batch relation_dim"]
@@ -62,7 +63,7 @@ class Scorer(nnx.Module):
         chosen: Int[Array, "batch each"],
     ) -> Float[Array, "batch each"]:
         """Scores each query against its own rows of `entities`."""
-        return jnp.sum(queries[:, None] * entities[chosen], axis=-1)
+        return sum_chosen(jnp.multiply, (queries,), (entities,), chosen)
 
     def compare_paired(
         self, queries: Queries, tails: Vectors
@@ -71,10 +72,6 @@ class Scorer(nnx.Module):
         return jnp.sum(queries * tails, axis=-1)
 
 
-def transposed(linear: Callable[[Array], Array], like: Array, output: Array) -> Array:
-    """The v for which `<linear(x), output> = <x, v>` for every x shaped `like`.
-
-    A score that is linear in the head or in the relation needs no second equation
-    to query that side.
-    """
-    return jax.linear_transpose(linear, like)(output)[0]
+def root(squares: Array) -> Array:
+    """The square root, with a finite gradient at zero."""
+    return jnp.sqrt(squares + 1e-18)
