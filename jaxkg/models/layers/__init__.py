@@ -1,0 +1,1 @@
+"""Graph layers, and the encoder that stacks them."""
