@@ -1,0 +1,29 @@
+"""Settings for turning text into vectors."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxkg.config.fields import setting
+
+
+@dataclass(frozen=True)
+class TextSettings:
+    model: str | None = setting(
+        None, "A BERT, by its Hugging Face name or its folder. Default: no text."
+    )
+    pooling: Literal["mean", "cls"] = setting(
+        "mean", "A text's vector: the mean over its tokens, or its first token's."
+    )
+    max_tokens: int = setting(
+        64,
+        "Longer texts are cut to this many tokens, or to the model's limit if lower.",
+        least=3,
+    )
+    tune_epochs: int = setting(
+        0, "Epochs of masked-language-model tuning on the entities' texts.", least=0
+    )
+    tune_learning_rate: float = setting(5e-5, "That tuning's peak rate.", above=0)
+    tune_batch_size: int = setting(64, "About how many texts it takes a step.", least=1)
+    fasttext: str | None = setting(
+        None, "A fastText .bin or .vec file; a text's mean word vector joins BERT's."
+    )
