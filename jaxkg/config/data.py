@@ -9,7 +9,7 @@ from jaxkg.config.fields import setting
 @dataclass(frozen=True)
 class DataSettings:
     columns: tuple[str, ...] | None = setting(
-        None, "The head, relation and tail columns, by name or position."
+        None, "The head, relation and tail columns, by name or by position from 1."
     )
     header: bool | None = setting(
         None, "Whether the first row names the columns. Default: detected."
@@ -23,9 +23,14 @@ class DataSettings:
     relations: str | None = setting(
         None, "A table of relations: id and any of name, description."
     )
+    literals: bool = setting(
+        True,
+        "In RDF, whether literals become entities. If not, their triples are skipped.",
+    )
     holdout: float = setting(
         0.1,
         "Share of a single file held out, half to validate and half to test. "
+        "The default takes at most 20,000 triples. "
         "0 trains on everything and skips evaluation.",
         least=0,
         below=1,

@@ -1,0 +1,143 @@
+"""Named datasets: a folder under $JAXKG_DATA, or a checksummed download."""
+
+import os
+import shutil
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxkg.errors import JaxkgError
+
+
+@dataclass(frozen=True)
+class Release:
+    """Where a dataset is published. Archives are unpacked into one flat folder."""
+
+    files: dict[str, str]  # Each address, with its SHA-256.
+    columns: tuple[str, ...] = ("1", "2", "3")
+    trim: bool = False  # Only where the authors' own reader trims.
+
+
+_GITHUB = "https://raw.githubusercontent.com"
+_CONVE = f"{_GITHUB}/TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca"
+_INDUCTIVE = f"{_GITHUB}/BinWang28/InductivE/28ac8f2799ee01b6fa8f8648e2e68cf09f929eb7"
+_KBGAT = (
+    f"{_GITHUB}/deepakn97/relationPrediction/157e09e0b6d8d4facbc2f90c9d1fdfb821d0ad4a"
+)
+
+
+def _conve(archive: str, checksum: str) -> Release:
+    return Release({f"{_CONVE}/{archive}.tar.gz": checksum})
+
+
+def _splits(folder: str, **checksums: str) -> dict[str, str]:
+    return {f"{folder}/{split}.txt": value for split, value in checksums.items()}
+
+
+RELEASES = {
+    "wn18rr": _conve(
+        "WN18RR", "1eb9152f804c140d163462c0d49f65e5a0b30ab5fbb375c5e3353c11a6249060"
+    ),
+    "fb15k-237": _conve(
+        "FB15k-237", "311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8"
+    ),
+    "umls": _conve(
+        "umls", "26223aa91f0ec8db2324e0f489b9a4425e04d1d0df72ce5cfd62af4b91aee6fd"
+    ),
+    "kinships": _conve(
+        "kinship", "a3cb9ca67213eb38133aebc12901195e283d844ebd59f1a6cbf2d4fa12ced4e6"
+    ),
+    "nations": _conve(
+        "nations", "feb3e3e027103089934ea7dfb67d2048d8a43e65d6757a86f2e037acb66f640b"
+    ),
+    "nell-995": Release(
+        _splits(
+            f"{_KBGAT}/data/NELL-995",
+            train="826606112803d19cef310b45a908e6793d89c0ce99fed60d71a9c2095b71d8f6",
+            valid="9c02548083036fd7ccc4ccec649a633fc3a58c544a0d28496cd751c35fef23a8",
+            test="09984fa351609e449a4bef5dc45d8c358eb12e4e6aae4e11b9af9ba19b96e0ef",
+        )
+    ),
+    "cn-100k": Release(
+        _splits(
+            f"{_INDUCTIVE}/dataset_only/CN-100K",
+            train="8fd8b132482fa17837e74084c6d3e0c88c828999990cffe1cf036013de906c16",
+            valid="109a14c6e165cc523255afa551890f8ea9f809b04c431098e550fa0a82b05ff5",
+            test="78a042e181118c46f678253cf1243ae190fd2a3511b01671a8b9bc049194bb67",
+        ),
+        columns=("2", "1", "3"),
+        trim=True,
+    ),
+    "cn-82k": Release(
+        _splits(
+            f"{_INDUCTIVE}/dataset_only/CN-82K",
+            train="c951114f2c4e7e57a16761b8b3d46f92540eb6cc678be6838f573ed847972626",
+            valid="070525c4108eb0fb51444071db12105810a318a91cd36ac0797f23eee9828e3a",
+            test="9dcb055f1eb78dee710fa4d4e1f35febfb397f35571773317827746277ab6d3d",
+        ),
+        columns=("2", "1", "3"),
+        trim=True,
+    ),
+}
+
+
+def names() -> list[str]:
+    """Every name that can be used here."""
+    return sorted({"demo", *RELEASES, *_local_folders()})
+
+
+def locate(name: str) -> tuple[Path, Release] | None:
+    """A named dataset's folder and how to read it, or None for an unknown name."""
+    name = name.lower()
+    if folder := _local_folders().get(name):
+        return folder, Release({})
+    if name in RELEASES:
+        return _download(name, RELEASES[name]), RELEASES[name]
+    return None
+
+
+def _local_folders() -> dict[str, Path]:
+    root = os.environ.get("JAXKG_DATA")
+    entries = Path(root).expanduser().glob("*") if root else ()
+    return {path.name.lower(): path for path in entries if path.is_dir()}
+
+
+def _download(name: str, release: Release) -> Path:
+    """The folder appears whole or not at all, so an interrupted download is redone."""
+    import filelock
+    import pooch
+
+    folder = Path(pooch.os_cache("jaxkg"), "datasets", name)
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            filelock.FileLock(f"{folder}.lock"),
+            tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
+        ):
+            if folder.is_dir():  # Another process was quicker.
+                return folder
+            staged = Path(scratch, name)
+            for url, checksum in release.files.items():
+                file = pooch.retrieve(url, f"sha256:{checksum}", Path(url).name, staged)
+                if url.endswith((".tar.gz", ".tgz")):
+                    _unpack(Path(file))
+            staged.rename(folder)
+    except (OSError, ValueError) as error:  # pooch's ValueError is a wrong checksum.
+        cause = str(error).split(" Deleted download")[0][:300]
+        raise JaxkgError(
+            f"Could not download {name}: {cause} Try again, or put its files in "
+            f"$JAXKG_DATA/{name}."
+        ) from error
+    return folder
+
+
+def _unpack(archive: Path) -> None:
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.isfile() and (content := tar.extractfile(member)):
+                with archive.with_name(Path(member.name).name).open("wb") as file:
+                    shutil.copyfileobj(content, file)
+    archive.unlink()

@@ -1,0 +1,116 @@
+"""A graph as integer triples, with the labels that the integers stand for."""
+
+import hashlib
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from jaxtyping import Int32
+
+from jaxkg.data.arrays import numbers
+from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.errors import JaxkgError
+
+Triples: TypeAlias = Int32[np.ndarray, "triples 3"]
+
+SPLITS = ("train", "valid", "test")
+_KINDS = {"entities": "entity", "relations": "relation"}
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows of `train`, `valid` and `test` are (head, relation, tail) ids."""
+
+    entities: Vocabulary
+    relations: Vocabulary
+    train: Triples
+    valid: Triples
+    test: Triples
+    was_split: bool = False  # We cut valid and test from one file, so a refit follows.
+    notes: tuple[str, ...] = ()  # For the user: how it was read, merged and split.
+    duplicates: int = 0  # Repeated training rows that were merged.
+
+    @property
+    def known(self) -> Triples:
+        return np.concatenate([self.train, self.valid, self.test])
+
+    def fingerprint(self) -> str:
+        """Differs whenever a label, a text, a triple or the split does."""
+        digest = hashlib.sha256()
+        for vocabulary in (self.entities, self.relations):
+            table = vocabulary.to_table()
+            digest.update(repr((table.column_names, len(table))).encode())
+            for column in table.columns:
+                text = column.combine_chunks()
+                lengths = numbers(pc.binary_length(text))
+                digest.update(lengths)
+                if lengths.any():
+                    _, offsets, characters = text.buffers()
+                    start = np.frombuffer(offsets, np.int64)[text.offset]
+                    digest.update(characters.slice(start, lengths.sum()))
+        for triples in (self.train, self.valid, self.test):
+            digest.update(repr(len(triples)).encode())
+            digest.update(np.ascontiguousarray(triples, np.int32))
+        return digest.hexdigest()[:16]
+
+    def save(self, folder: Path) -> None:
+        """Writes three files into an existing folder."""
+        for name in _KINDS:
+            pq.write_table(
+                getattr(self, name).to_table(),
+                folder / f"{name}.parquet",
+                use_dictionary=False,
+                write_page_checksum=True,
+            )
+        about = {
+            "was_split": self.was_split,
+            "notes": self.notes,
+            "duplicates": self.duplicates,
+            "sizes": [len(self.entities), len(self.relations)],
+        }
+        splits = {split: getattr(self, split) for split in SPLITS}
+        np.savez(folder / "triples.npz", about=json.dumps(about), **splits)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Dataset":
+        try:
+            vocabularies = []
+            for name, kind in _KINDS.items():
+                path = Path(folder, f"{name}.parquet")
+                with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                    vocabularies.append(Vocabulary.from_table(file.read(), kind))
+            path = Path(folder, "triples.npz")
+            with path.open("rb") as stream, np.load(stream) as arrays:
+                train, valid, test = (arrays[split] for split in SPLITS)
+                about = json.loads(str(arrays["about"]))
+            if about["sizes"] != [len(vocabulary) for vocabulary in vocabularies]:
+                raise ValueError("the triples belong to other labels")
+        except (
+            OSError,
+            EOFError,
+            KeyError,
+            TypeError,
+            ValueError,
+            zipfile.BadZipFile,
+            pa.ArrowException,
+        ) as error:
+            raise JaxkgError(
+                f"{path} is missing or damaged. Restore it from a copy, or train again."
+            ) from error
+        entities, relations = vocabularies
+        return cls(
+            entities,
+            relations,
+            train,
+            valid,
+            test,
+            was_split=about["was_split"],
+            notes=tuple(about["notes"]),
+            duplicates=about["duplicates"],
+        )

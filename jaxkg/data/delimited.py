@@ -1,0 +1,216 @@
+"""Text files with a character between fields, as columns of strings."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jaxkg.data.arrays import TEXT, flags, indices, numbers, strings
+from jaxkg.errors import JaxkgError
+
+MOST_ROW_BYTES = 1 << 20
+MOST_COLUMNS = 1000
+NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", " ": "space"}
+_QUOTED = r'^"([^"]|"")*"$'
+
+
+def read_utf8(path: Path) -> tuple[bytes, str]:
+    """A text file's content, unpacked and as UTF-8, and the encoding that it had."""
+    import charset_normalizer
+
+    with pa.input_stream(path) as stream:
+        text = charset_normalizer.from_bytes(
+            stream.read(),
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            threshold=float("inf"),  # Ids and IRIs look like noise, and are not.
+            preemptive_behaviour=False,
+        ).best()
+    if text is None or b"\0" in (content := text.output()):
+        raise JaxkgError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "
+            "or give it the ending of its format, such as .gz, .xlsx or .parquet."
+        )
+    names = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+    return content, names.get(text.encoding, text.encoding)
+
+
+def first_rows(content: bytes, delimiter: str) -> list[list[str]]:
+    """The rows at the top of the file, from which its layout is judged."""
+    top = content[:MOST_ROW_BYTES].decode(errors="ignore")
+    return _parse(io.StringIO(top, newline=None).readlines()[:200], delimiter)
+
+
+def usual(counts: Iterable[int]) -> int:
+    """The commonest count above zero, and of those the largest."""
+    tally = Counter(count for count in counts if count)
+    return max(tally, key=lambda count: (tally[count], count), default=0)
+
+
+def choose_delimiter(path: Path, content: bytes, given: str | None, least: int) -> str:
+    """The delimiter that cuts most rows alike, into at least `least` fields."""
+    if given is not None:
+        by_name = {name: character for character, name in NAMES.items()}
+        delimiter = (by_name | {"\\t": "\t"}).get(given.lower(), given)
+        if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+            raise JaxkgError(
+                f"--data.delimiter={given} must be one character, or one of "
+                f"{', '.join(by_name)}."
+            )
+        return delimiter
+    is_csv = ".csv" in path.name.lower()
+    if least == 1 and not is_csv:
+        return "\t"  # In a plain list, a comma is part of the label.
+    agreeing = {}
+    for delimiter in NAMES:
+        widths = [len(row) for row in first_rows(content, delimiter) if any(row)]
+        width = usual(count for count in widths if count > 1)
+        fits = width == least if delimiter == " " else width >= least
+        if width and fits and 2 * widths.count(width) >= len(widths):
+            agreeing[delimiter] = widths.count(width)
+    if "\t" in agreeing or (not agreeing and b"\t" in content[:MOST_ROW_BYTES]):
+        return "\t"
+    if len(agreeing) > 1 or least == 1:
+        agreeing.pop(" ", None)
+    best = [key for key, rows in agreeing.items() if rows == max(agreeing.values())]
+    if len(best) > 1:
+        raise JaxkgError(
+            f"{path}: the fields could be separated by "
+            f"{' or '.join(NAMES[key] for key in best)}. "
+            f"Say which, for example with --data.delimiter={NAMES[best[0]]}."
+        )
+    return best[0] if best else max(",;", key=lambda key: content.count(key.encode()))
+
+
+def read_columns(
+    path: Path, content: bytes, delimiter: str, *, skip: int, width: int
+) -> tuple[list[pa.Array], np.ndarray]:
+    """All rows after the first `skip` lines, and the line on which each starts.
+
+    Short rows are filled with empty fields, for the caller to accept or refuse.
+    """
+    if width > MOST_COLUMNS:
+        raise JaxkgError(
+            f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}."
+        )
+    _check_row_sizes(path, content)
+    quoting = delimiter != "\t" and b'"' in content
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        uneven[row.number - skip - 1] = row.text
+        return "skip"
+
+    names = [str(column) for column in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            # Only a single thread numbers the rows that it sets aside.
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=skip,
+                block_size=4 * MOST_ROW_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char='"' if quoting else False,
+                newlines_in_values=quoting,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, TEXT), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise JaxkgError(
+            f"{path} has a quotation mark that is never closed. Close or double it."
+        ) from error
+    columns = [strings(column) for column in table.columns]
+    count = len(table) + len(uneven)
+    del table
+
+    rows = _parse(uneven.values(), delimiter)
+    if uneven:
+        is_uneven = np.zeros(count, bool)
+        is_uneven[list(uneven)] = True
+        order = indices(np.argsort(np.argsort(is_uneven, kind="stable")))
+        for place, column in enumerate(columns):
+            cells = strings(row[place] if place < len(row) else "" for row in rows)
+            columns[place] = pa.concat_arrays([column, cells]).take(order)
+    lines = np.arange(skip + 1, skip + 1 + count)
+    if quoting:
+        breaks = sum(numbers(pc.count_substring(cells, "\n")) for cells in columns)
+        lines[1:] += np.cumsum(breaks)[:-1]
+        _check_quotes_close(path, columns, lines, delimiter)
+    for number, row in zip(uneven, rows, strict=True):
+        if any(row[width:]):
+            raise JaxkgError(
+                f"{path}, line {lines[number]}: {len(row)} fields, where other rows "
+                f"have {width}. Remove the extra {NAMES.get(delimiter, delimiter)}"
+                + ("." if delimiter == "\t" else ", or quote the field that holds it.")
+            )
+    return columns, lines
+
+
+def unquoted(columns: list[pa.Array]) -> list[pa.Array] | None:
+    """Tab-separated columns without the quotes that a spreadsheet or R put there.
+
+    Returns None where quotation marks are part of the text, as they usually are.
+    """
+    marked = [cells.filter(pc.match_substring(cells, '"')) for cells in columns]
+    quoted = pa.concat_arrays(marked)
+    if not len(quoted) or not flags(pc.match_substring_regex(quoted, _QUOTED)).all():
+        return None
+    needed = flags(pc.match_substring_regex(quoted, r'^".*[",;].*"$')).all()
+    whole = sum(len(cells) == len(columns[0]) for cells in marked)
+    if not needed and whole < 2:
+        return None
+    bare = (pc.replace_substring_regex(cells, r'^"(.*)"$', r"\1") for cells in columns)
+    return [pc.replace_substring(cells, '""', '"') for cells in bare]
+
+
+def _parse(lines: Iterable[str], delimiter: str) -> list[list[str]]:
+    """Parses each line by itself, so that an open quote cannot swallow the next."""
+    if delimiter == "\t":
+        return [line.rstrip("\n").split("\t") for line in lines]
+    limit = csv.field_size_limit(4 * MOST_ROW_BYTES)
+    try:
+        return [
+            next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            for line in lines
+        ]
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _check_row_sizes(path: Path, content: bytes) -> None:
+    start = 0
+    while (end := start + MOST_ROW_BYTES + 1) <= len(content):
+        last = content.rfind(b"\n", start, end)
+        last = last if last >= 0 else content.rfind(b"\r", start, end)
+        if last < 0:
+            line = content.count(b"\n", 0, start) + 1
+            raise JaxkgError(f"{path}, line {line}: a row may hold at most 1 MiB.")
+        start = last + 1
+
+
+def _check_quotes_close(
+    path: Path, columns: list[pa.Array], lines: np.ndarray, delimiter: str
+) -> None:
+    """Refuses a field whose next line looks like a row of its own."""
+    field = f"[^\\x{ord(delimiter):02x}\\n]*"
+    row = f"\\n({field}\\x{ord(delimiter):02x}){{{max(len(columns) - 1, 1)}}}"
+    for cells in columns:
+        swallowed = flags(pc.match_substring_regex(cells, f"{row}{field}(\\n|$)"))
+        if swallowed.any():
+            raise JaxkgError(
+                f"{path}, line {lines[swallowed.argmax()]}: a quotation mark is not "
+                "closed, so the next rows would join this field. Close or double it."
+            )

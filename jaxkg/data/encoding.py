@@ -1,0 +1,62 @@
+"""Labelled triples to integer ones, whatever the order of their rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxkg.data.arrays import TEXT, numbers
+from jaxkg.data.dataset import Triples
+from jaxkg.data.triples import LabelledTriples
+from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.errors import JaxkgError
+
+
+def encode(
+    parts: Sequence[LabelledTriples],
+) -> tuple[Vocabulary, Vocabulary, list[Triples]]:
+    """Entities and relations in sorted order, and each part's rows as their ids."""
+    ends = [part.heads for part in parts] + [part.tails for part in parts]
+    entities, entity_ids = _number(ends)
+    relations, relation_ids = _number([part.relations for part in parts])
+    if len(entities) ** 2 * len(relations) >= 2**63:
+        raise JaxkgError(
+            f"{len(entities):,} entities with {len(relations):,} relations are too "
+            "many: entities × entities × relations must stay below 2^63."
+        )
+    heads, tails = np.split(entity_ids, 2)
+    triples = np.stack([heads, relation_ids, tails], axis=1)
+    return (
+        Vocabulary(entities),
+        Vocabulary(relations, kind="relation"),
+        np.split(triples, np.cumsum([len(part) for part in parts])[:-1]),
+    )
+
+
+def keys(triples: Triples, entities: int, relations: int) -> np.ndarray:
+    """One int64 for each triple, which sorts as (head, relation, tail) does."""
+    heads = triples[:, 0].astype(np.int64)
+    return (heads * relations + triples[:, 1]) * entities + triples[:, 2]
+
+
+def distinct(triples: Triples, entities: int, relations: int) -> Triples:
+    """Each triple once, sorted."""
+    ordered = np.sort(keys(triples, entities, relations))
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    result = np.empty((first.sum(), 3), np.int32)
+    rest, result[:, 2] = np.divmod(ordered[first], entities)
+    result[:, 0], result[:, 1] = np.divmod(rest, relations)
+    return result
+
+
+def _number(columns: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
+    """The sorted distinct labels, and every cell's place among them."""
+    chunks = pc.dictionary_encode(pa.chunked_array(columns, TEXT)).chunks
+    labels = chunks[0].dictionary
+    order = pc.sort_indices(labels)
+    places = np.empty(len(labels), np.int32)
+    places[numbers(order)] = np.arange(len(labels))
+    ids = np.concatenate([places[numbers(chunk.indices)] for chunk in chunks])
+    return labels.take(order), ids

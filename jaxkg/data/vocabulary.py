@@ -1,0 +1,117 @@
+"""The labels of entities or relations, their ids and their text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Int32
+from numpy.typing import ArrayLike
+
+from jaxkg.data.arrays import TEXT, flags, indices, numbers, strings
+from jaxkg.errors import JaxkgError, suggestion
+
+DETAILS = ("names", "descriptions", "types")
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """A label's id is its position. A detail that is not given for a label is ""."""
+
+    labels: pa.Array
+    names: pa.Array | None = None
+    descriptions: pa.Array | None = None
+    types: pa.Array | None = None
+    kind: str = "entity"
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def ids(self, labels: Sequence[str] | pa.Array) -> Int32[np.ndarray, " labels"]:
+        """The id of each exact label, or -1."""
+        wanted = strings(labels)
+        if len(wanted) >= len(self):
+            return numbers(pc.index_in(wanted, strings(self.labels)))
+        # Hashing the few wanted labels is far cheaper than hashing millions of ours.
+        found = np.flatnonzero(flags(pc.is_in(self.labels, wanted)))
+        places = numbers(pc.index_in(wanted, self.labels.take(indices(found))))
+        return np.append(found, -1).astype(np.int32)[places]
+
+    def id_of(self, label: str) -> int:
+        """The id of a label, or of a name that only one label has."""
+        if (found := int(self.ids([label])[0])) >= 0:
+            return found
+        if self.names is not None and label:
+            named = np.flatnonzero(flags(pc.is_in(self.names, strings([label]))))
+            if len(named) == 1:
+                return int(named[0])
+            if len(named):
+                listed = ", ".join(map(repr, self.take(named[:10])))
+                raise JaxkgError(
+                    f"The {self.kind} name {label!r} belongs to {len(named):,} ids: "
+                    f"{listed}{', ...' if len(named) > 10 else ''}. Give one of them."
+                )
+        raise JaxkgError(f"Unknown {self.kind} {label!r}.{self.nearest(label)}")
+
+    def nearest(self, label: str) -> str:
+        """Returns " Did you mean 'x'?" for the nearest label or name, or ""."""
+        columns = [self.labels] if self.names is None else [self.labels, self.names]
+        options = [text for column in columns for text in _shortlist(label, column)]
+        return suggestion(label[:300], options)
+
+    def take(self, ids: ArrayLike) -> list[str]:
+        return self.labels.take(indices(ids)).to_pylist()
+
+    def texts(self) -> list[str]:
+        """What a text model reads: name and description where given, else the label."""
+        names, descriptions = (
+            [""] * len(self) if column is None else column.to_pylist()
+            for column in (self.names, self.descriptions)
+        )
+        rows = zip(self.labels.to_pylist(), names, descriptions, strict=True)
+        return [": ".join(filter(None, text)) or label for label, *text in rows]
+
+    def extended(self, labels: Sequence[str] | pa.Array) -> "Vocabulary":
+        """Appends the labels that are new. Old ids stay."""
+        distinct = pc.unique(strings(labels))
+        new = distinct.take(indices(np.flatnonzero(self.ids(distinct) < 0)))
+        blank = strings([""]).take(indices(np.zeros(len(new))))
+        details = {
+            detail: pa.concat_arrays([strings(column), blank])
+            for detail, column in self.details().items()
+        }
+        return replace(
+            self, labels=pa.concat_arrays([strings(self.labels), new]), **details
+        )
+
+    def details(self) -> dict[str, pa.Array]:
+        """Those of `names`, `descriptions` and `types` that are given."""
+        columns = {detail: getattr(self, detail) for detail in DETAILS}
+        return {key: column for key, column in columns.items() if column is not None}
+
+    def to_table(self) -> pa.Table:
+        columns = {"labels": self.labels, **self.details()}
+        return pa.Table.from_arrays(
+            [column.cast(TEXT) for column in columns.values()], names=list(columns)
+        )
+
+    @classmethod
+    def from_table(cls, table: pa.Table, kind: str) -> "Vocabulary":
+        columns = {name: strings(table[name]) for name in table.column_names}
+        return cls(kind=kind, **columns)
+
+
+def _shortlist(wrong: str, options: pa.Array, size: int = 1000) -> list[str]:
+    """The options that share most with `wrong`, since difflib is too slow for all."""
+    if len(options) > size:
+        folded, wrong = pc.utf8_lower(options), wrong.lower()
+        # A slip of the hand leaves the start or the end of a label as it was.
+        shared = -np.abs(numbers(pc.utf8_length(folded)) - len(wrong)) / len(
+            wrong + " "
+        )
+        for length in np.unique(np.linspace(1, len(wrong), 8).astype(int)):
+            shared += flags(pc.starts_with(folded, wrong[:length]))
+            shared += flags(pc.ends_with(folded, wrong[-length:]))
+        options = options.take(indices(np.argpartition(-shared, size)[:size]))
+    return [option for option in options.to_pylist() if len(option) < 1000]
