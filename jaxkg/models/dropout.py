@@ -1,24 +1,35 @@
-"""Dropout that draws a byte, not a word, for each element."""
+"""Dropout whose mask costs a few integer operations an element."""
+
+import math
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array
+from jaxtyping import Array, UInt32
 
 
 class Dropout(nnx.Dropout):
-    """`nnx.Dropout` with a quarter of the random bits; the rate is rounded to n/256."""
+    """`nnx.Dropout` with a mask hashed from each element's position and a fresh key.
+
+    The hash fuses with the operations around it, whereas drawing as many bits from
+    JAX's generator takes most of a convolutional step on a CPU.
+    """
 
     def __call__(self, inputs: Array) -> Array:  # type: ignore[override]
-        dropped = round(self.rate * 256)
-        if self.deterministic or not dropped:
+        if self.deterministic or self.rate == 0:
             return inputs
+        if self.rate == 1:
+            return jnp.zeros_like(inputs)
         assert isinstance(self.rngs, nnx.RngStream)
-        shape = [
-            1 if axis in self.broadcast_dims else size
-            for axis, size in enumerate(inputs.shape)
-        ]
-        words = jax.random.bits(self.rngs(), (*shape[:-1], -(-shape[-1] // 4)))
-        draws = jax.lax.bitcast_convert_type(words, jnp.uint8)
-        draws = draws.reshape(*shape[:-1], -1)[..., : shape[-1]]
-        return jnp.where(draws >= dropped, inputs * (256 / (256 - dropped)), 0)
+        shared = {axis % inputs.ndim for axis in self.broadcast_dims}
+        shape = [1 if i in shared else size for i, size in enumerate(inputs.shape)]
+        kept = _hashed_bits(self.rngs(), shape) >= jnp.uint32(self.rate * 2**32)
+        return jnp.where(kept, inputs * (1 / (1 - self.rate)), 0)
+
+
+def _hashed_bits(key: Array, shape: list[int]) -> UInt32[Array, "..."]:
+    """MurmurHash3's finaliser over a counter, with a key word before each round."""
+    first, second = jax.random.bits(key, (2,), jnp.uint32)
+    bits = jax.lax.iota(jnp.uint32, math.prod(shape)).reshape(shape) + first
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B) + second
+    return (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from jaxkg.models.scorers.pairs import sum_chosen
+from jaxkg.models.scorers.pairs import sum_pairs
 
 Vectors = Float[Array, "batch dim"]
 Relations = Float[Array, "batch relation_dim"]
@@ -63,7 +63,7 @@ class Scorer(nnx.Module):
         chosen: Int[Array, "batch each"],
     ) -> Float[Array, "batch each"]:
         """Scores each query against its own rows of `entities`."""
-        return sum_chosen(jnp.multiply, (queries,), (entities,), chosen)
+        return sum_pairs(jnp.multiply, queries[:, None], entities[:, None], chosen)
 
     def compare_paired(
         self, queries: Queries, tails: Vectors

@@ -8,40 +8,43 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from jaxkg.models.scorers.base import Queries, Scorer, Vectors, root
-from jaxkg.models.scorers.pairs import Parts, Term, sum_all, sum_chosen
+from jaxkg.models.scorers.pairs import Parts, Term, sum_pairs
 
 
 class Pairs:
     """A way to pair queries with candidates; this one pairs row i with row i."""
 
     def sum(self, term: Term, queries: Parts, candidates: Parts) -> Array:
-        """Sums the elementwise `term(*queries, *candidates)` over each pair."""
-        return jnp.sum(term(*queries, *candidates), axis=-1)
+        """Sums the elementwise `term(*query's parts, *candidate's parts)` by pair."""
+        parts = *jnp.unstack(queries, axis=1), *jnp.unstack(candidates, axis=1)
+        return jnp.sum(term(*parts), axis=-1)
 
     def euclidean(
         self, queries: Array, candidates: Array, scales: Array | None = None
     ) -> Array:
         """`‖q - scales * c‖₂` for each pair; the scales belong to the query."""
+        rows = candidates[:, None]
         if scales is None:
-            squares = self.sum(lambda q, c: (q - c) ** 2, (queries,), (candidates,))
-        else:
-            squares = self.sum(
-                lambda q, s, c: (q - s * c) ** 2, (queries, scales), (candidates,)
-            )
-        return root(squares)
+            return root(self.sum(lambda q, c: (q - c) ** 2, queries[:, None], rows))
+        both = jnp.stack([queries, scales], axis=1)
+        return root(self.sum(lambda q, s, c: (q - s * c) ** 2, both, rows))
 
 
 @dataclasses.dataclass
 class ChosenPairs(Pairs):
+    """Each query with its own list of candidates."""
+
     chosen: Int[Array, "batch each"]
 
     def sum(self, term: Term, queries: Parts, candidates: Parts) -> Array:
-        return sum_chosen(term, queries, candidates, self.chosen)
+        return sum_pairs(term, queries, candidates, self.chosen)
 
 
 class AllPairs(Pairs):
+    """Every query with every candidate."""
+
     def sum(self, term: Term, queries: Parts, candidates: Parts) -> Array:
-        return sum_all(term, queries, candidates)
+        return sum_pairs(term, queries, candidates, jnp.arange(len(candidates))[None])
 
     def euclidean(
         self, queries: Array, candidates: Array, scales: Array | None = None

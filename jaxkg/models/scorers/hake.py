@@ -1,5 +1,7 @@
 """HAKE (Zhang et al., 2020, https://arxiv.org/abs/1911.09419)."""
 
+import math
+
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
@@ -54,12 +56,11 @@ class Hake(DistanceScorer):
     def distance(self, pairs: Pairs, queries: Queries, candidates: Array) -> Array:
         targets, scales, query_phases = jnp.split(queries, 3, axis=-1)
         moduli, phases = jnp.split(candidates, 2, axis=-1)
-        x, y = self.angles(query_phases) / 2, self.angles(phases) / 2
         # sin(x - y), expanded so that no sine is taken per pair.
         angular = pairs.sum(
             lambda sin_x, cos_x, sin_y, cos_y: jnp.abs(sin_x * cos_y - cos_x * sin_y),
-            (jnp.sin(x), jnp.cos(x)),
-            (jnp.sin(y), jnp.cos(y)),
+            _sine_and_cosine(self.angles(query_phases) / 2),
+            _sine_and_cosine(self.angles(phases) / 2),
         )
         radial = pairs.euclidean(targets, moduli, scales)
         return self.modulus_weight[...] * radial + self.phase_weight[...] * angular
@@ -69,3 +70,17 @@ def _scales_and_turns(relations: Relations) -> tuple[Array, Array, Array]:
     moduli, turns, bias = jnp.split(relations, 3, axis=-1)
     bias = jnp.clip(bias, -jnp.abs(moduli), 1)
     return jnp.abs(moduli) + bias, turns, 1 - bias
+
+
+def _sine_and_cosine(angles: Array) -> Float[Array, "rows 2 width"]:
+    """Both up to one shared sign, which HAKE's absolute value ignores.
+
+    The Taylor series is exact to float32 within a quarter turn, and unlike `jnp.sin`
+    it is vectorised on a CPU.
+    """
+    x = angles - jnp.pi * jnp.round(angles / jnp.pi)
+    sine = cosine = jnp.zeros_like(x)
+    for power in range(12, -1, -2):
+        sine = 1 / math.factorial(power + 1) - x * x * sine
+        cosine = 1 / math.factorial(power) - x * x * cosine
+    return jnp.stack([x * sine, cosine], axis=1)

@@ -28,6 +28,6 @@ class RotatE(DistanceScorer):
     def distance(self, pairs: Pairs, queries: Queries, candidates: Array) -> Array:
         return pairs.sum(
             lambda a, b, c, d: root((a - c) ** 2 + (b - d) ** 2),
-            tuple(jnp.split(queries, 2, axis=-1)),
-            tuple(jnp.split(candidates, 2, axis=-1)),
+            queries.reshape(len(queries), 2, -1),
+            candidates.reshape(len(candidates), 2, -1),
         )

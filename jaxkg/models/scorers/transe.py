@@ -30,4 +30,6 @@ class TransE(DistanceScorer):
     def distance(self, pairs: Pairs, queries: Queries, candidates: Array) -> Array:
         if self.norm == 2:
             return pairs.euclidean(queries, candidates)
-        return pairs.sum(lambda q, t: jnp.abs(q - t), (queries,), (candidates,))
+        return pairs.sum(
+            lambda q, t: jnp.abs(q - t), queries[:, None], candidates[:, None]
+        )
