@@ -1,0 +1,36 @@
+"""Knowledge-graph completion on JAX.
+
+run = jaxkg.train("facts.tsv", out="runs/facts")
+run.predict(head="aspirin", relation="treats")
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxkg.errors import JaxkgError
+    from jaxkg.models.scorers import Scorer
+    from jaxkg.runs.build import register_scorer
+    from jaxkg.runs.loading import load
+    from jaxkg.runs.train import train
+
+__all__ = ["JaxkgError", "Scorer", "load", "register_scorer", "train"]
+
+# Imported on first use, so that `import jaxkg` loads no JAX.
+_HOMES = {
+    "JaxkgError": "errors",
+    "Scorer": "models.scorers",
+    "load": "runs.loading",
+    "register_scorer": "runs.build",
+    "train": "runs.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxkg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxkg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

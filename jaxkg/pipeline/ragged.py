@@ -11,3 +11,10 @@ def expand(
     rows = np.repeat(np.arange(len(counts)), counts)
     offsets = starts - (np.cumsum(counts) - counts)
     return rows, np.arange(len(rows)) + offsets[rows]
+
+
+def padded(values: np.ndarray, length: int, fill: float) -> np.ndarray:
+    """`values`, lengthened with `fill` so that every step sees one shape."""
+    result = np.full((length, *values.shape[1:]), fill, values.dtype)
+    result[: len(values)] = values
+    return result

@@ -1,0 +1,3 @@
+from jaxkg.cli.main import main
+
+main()

@@ -1,0 +1,50 @@
+"""The commands that make and measure runs."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import jaxkg
+from jaxkg.cli.flags import Command, Option
+from jaxkg.cli.output import JSON, show_metrics
+from jaxkg.progress import say
+
+
+def train(
+    data: str, out: str | None = None, json: bool = False, **options: Any
+) -> None:
+    """Trains a model on a file, folder or named dataset, and evaluates it."""
+    name = re.sub(r"(\.[A-Za-z]\w*)+$", "", Path(data).resolve().name) or "run"
+    run = jaxkg.train(data, out or Path("runs", name), **options)
+    show_metrics(run.metrics, json)
+    say(f"The run is in {run.path}.")
+
+
+def evaluate(run: str, json: bool = False, **options: Any) -> None:
+    """Measures a run on one of its splits, or on other triples."""
+    show_metrics(jaxkg.load(run).evaluate(**options), json)
+
+
+COMMANDS = {
+    "train": Command(
+        train,
+        "DATA",
+        {
+            "out": Option(str, "The run folder. Default: runs/ and the data's name."),
+            "preset": Option(str, "The model. Default: chosen from the data."),
+            "config": Option(str, "A TOML file of settings, applied over the preset."),
+            "overwrite": Option(bool, "Replace the run in that folder."),
+            **JSON,
+        },
+        settings=("",),
+    ),
+    "evaluate": Command(
+        evaluate,
+        "RUN",
+        {
+            "split": Option(str, "test (the default) or valid."),
+            "triples": Option(str, "A file of true triples to rank instead."),
+            **JSON,
+        },
+    ),
+}

@@ -1,0 +1,160 @@
+"""All settings in one tree, and its flat form with dotted names."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import operator
+import os
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple
+
+from jaxkg.config.data import DataSettings
+from jaxkg.config.fields import setting
+from jaxkg.config.graph import GraphSettings
+from jaxkg.config.model import ModelSettings
+from jaxkg.config.text import TextSettings
+from jaxkg.config.training import EvalSettings, SymclSettings, TrainSettings
+from jaxkg.errors import JaxkgError, suggestion
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = setting(0, "Seeds everything random.", least=0, below=2**31)
+    data: DataSettings = field(default_factory=DataSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    graph: GraphSettings = field(default_factory=GraphSettings)
+    text: TextSettings = field(default_factory=TextSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    symcl: SymclSettings = field(default_factory=SymclSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+
+    def flat(self) -> dict[str, Any]:
+        return {name: operator.attrgetter(name)(self) for name in declarations()}
+
+    def updated(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy with `{"section.field": value}` applied, each value checked."""
+        settings = self
+        for name, value in checked(values).items():
+            section, _, leaf = name.rpartition(".")
+            if section:
+                value = dataclasses.replace(getattr(settings, section), **{leaf: value})
+            settings = dataclasses.replace(settings, **{section or leaf: value})
+        return settings
+
+    def defaulted(self, values: Mapping[str, Any]) -> "Settings":
+        """Like `updated`, but only for the settings that were left open."""
+        current = self.flat()
+        return self.updated({n: v for n, v in values.items() if current[n] is None})
+
+
+_BOUNDS = {
+    "least": (operator.ge, "at least"),
+    "most": (operator.le, "at most"),
+    "above": (operator.gt, "above"),
+    "below": (operator.lt, "below"),
+}
+_TRUTHS = {
+    "true": True,
+    "yes": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "0": False,
+}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+class Declaration(NamedTuple):
+    """One setting, as its dataclass field declares it."""
+
+    name: str
+    kind: Any
+    default: Any
+    metadata: Mapping[str, Any]
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        is_literal = typing.get_origin(self.kind) is Literal
+        return typing.get_args(self.kind) if is_literal else ()
+
+    def check(self, value: Any) -> Any:
+        """Converts a flag's text or a Python value, or says what is wrong with it."""
+        if self.default is None and value in (None, "auto"):
+            return None
+        if self.choices:
+            if value in self.choices:
+                return value
+            hint = suggestion(str(value), self.choices)
+            raise self._refusal(value, f"one of {', '.join(self.choices)}", hint)
+        try:
+            converted = _convert(value, self.kind)
+        except (ValueError, TypeError, KeyError):
+            raise self._refusal(value, _KINDS.get(self.kind, "a list")) from None
+        for bound, (holds, words) in _BOUNDS.items():
+            if bound in self.metadata and not holds(converted, self.metadata[bound]):
+                raise self._refusal(converted, f"{words} {self.metadata[bound]}")
+        return converted
+
+    def _refusal(self, value: Any, wanted: str, hint: str = "") -> JaxkgError:
+        return JaxkgError(f"{self.name} must be {wanted}, not {value!r}.{hint}")
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    if kind is bool:
+        return _TRUTHS[str(value).lower()]
+    if kind is str:
+        return os.fspath(value)
+    if kind in (int, float):
+        if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+            raise TypeError
+        number = float(value)
+        if not math.isfinite(number) or kind(number) != number:
+            raise ValueError
+        return kind(number)
+    items = value.split(",") if isinstance(value, str) else value
+    return tuple(str(item).strip() for item in items)
+
+
+@functools.cache
+def declarations() -> dict[str, Declaration]:
+    """Every setting, by its dotted name."""
+
+    def declared(cls: Any, prefix: str) -> dict[str, Declaration]:
+        found = {}
+        for entry in dataclasses.fields(cls):
+            name, kind = prefix + entry.name, entry.type
+            if dataclasses.is_dataclass(kind):
+                found |= declared(kind, f"{name}.")
+                continue
+            if typing.get_origin(kind) in (UnionType, typing.Union):
+                (kind,) = set(typing.get_args(kind)) - {NoneType}
+            found[name] = Declaration(name, kind, entry.default, entry.metadata)
+        return found
+
+    return declared(Settings, "")
+
+
+def checked(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flattens nested or dotted settings, and checks each name and value."""
+    known, flat = declarations(), {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            flat |= checked(value, f"{name}.")
+        elif name in known:
+            flat[name] = known[name].check(value)
+        else:
+            raise JaxkgError(f"There is no setting {name!r}.{nearest_setting(name)}")
+    return flat
+
+
+def nearest_setting(wrong: str, *others: str) -> str:
+    """A suggestion for a mistyped setting, or for one that lacks its section."""
+    names = [name for name in declarations() if name.endswith(f".{wrong}")]
+    if names:
+        return f" Did you mean {' or '.join(map(repr, names))}?"
+    return suggestion(wrong, [*declarations(), *others])

@@ -1,0 +1,47 @@
+"""Metrics as a table for the terminal."""
+
+from typing import Any
+
+from tabulate import tabulate
+
+_COLUMNS = {
+    "mrr": "MRR",
+    "hits@1": "Hits@1",
+    "hits@3": "Hits@3",
+    "hits@10": "Hits@10",
+    "mean_rank": "Mean rank",
+    "count": "Ranks",
+}
+_PARTS = {
+    "tail": "tail queries",
+    "head": "head queries",
+    "unseen": "with an unseen entity",
+    "baseline": "frequency baseline",
+}
+
+
+def metrics_text(metrics: dict[str, Any]) -> str:
+    if not metrics:
+        return "Nothing was held out, so there are no metrics."
+    rows = []
+    for split, measured in metrics.items():
+        parts = {split: measured} | {f"  {_PARTS[p]}": measured[p] for p in _PARTS}
+        rows += [
+            [name, *(part[column] for column in _COLUMNS)]
+            for name, part in parts.items()
+            if part["count"]
+        ]
+    table = tabulate(
+        rows,
+        ["", *_COLUMNS.values()],
+        floatfmt=["", *[".4f"] * 4, ".1f"],
+        intfmt=",",
+        preserve_whitespace=True,
+    )
+    notes = [
+        f"Each triple is ranked both ways among all entities ({measured['protocol']} "
+        f"protocol), leaving out the other facts of {', '.join(measured['filtered'])}."
+    ]
+    if measured["before_refit"]:
+        notes.append("Measured before the model was refitted on all the facts.")
+    return "\n".join([table, "", *notes])

@@ -1,0 +1,58 @@
+"""Refuses settings that cannot work together, before any training."""
+
+from jaxkg.config.settings import Settings
+from jaxkg.errors import JaxkgError
+from jaxkg.runs.build import scorer_class
+
+
+def check_link_settings(settings: Settings) -> None:
+    _check_scorer(settings)
+    train, graph = settings.train, settings.graph
+    if train.regime == "kvsall" and train.loss not in ("softmax", "bce"):
+        raise JaxkgError(
+            f"train.regime=kvsall has no {train.loss} loss. Use train.loss=bce or "
+            "softmax, or train.regime=1vsall."
+        )
+    if train.label_smoothing and train.loss != "bce":
+        raise JaxkgError(
+            f"train.label_smoothing belongs to train.loss=bce, not {train.loss}. "
+            "Set it to 0."
+        )
+    if settings.text.model and graph.encoder == "none":
+        raise JaxkgError(
+            "Text features need layers to learn from them. Use --preset=inductive, "
+            "or set graph.encoder."
+        )
+    if graph.densify_degree and graph.encoder == "none":
+        raise JaxkgError(
+            "graph.densify_degree needs a graph.encoder to read its edges."
+        )
+    if graph.similarity_threshold is not None and not settings.text.model:
+        raise JaxkgError("graph.similarity_threshold compares texts: set text.model.")
+
+
+def _check_scorer(settings: Settings) -> None:
+    model, train = settings.model, settings.train
+    scorer = scorer_class(model.scorer)
+    step = scorer.dim_multiple
+    if model.dim and model.dim % step:
+        raise JaxkgError(
+            f"{model.scorer} needs model.dim to divide by {step}, not {model.dim}. "
+            f"The nearest is {max(step, round(model.dim / step) * step)}."
+        )
+    if train.penalty not in ("none", "l2") and not hasattr(scorer, train.penalty):
+        defined = [name for name in ("n3", "dura") if hasattr(scorer, name)]
+        raise JaxkgError(
+            f"{model.scorer} does not define the {train.penalty} penalty. "
+            f"Set train.penalty to {', '.join([*defined, 'l2'])} or none."
+        )
+    if train.relation_prediction and not hasattr(scorer, "relation_query"):
+        raise JaxkgError(
+            f"{model.scorer} is not linear in the relation, so it cannot predict "
+            "relations in training. Set train.relation_prediction to 0."
+        )
+    if not model.reciprocal and not hasattr(scorer, "head_query"):
+        raise JaxkgError(
+            f"{model.scorer} can ask for heads only through inverse relations. "
+            "Set model.reciprocal to true."
+        )

@@ -1,0 +1,65 @@
+"""The settings that a preset leaves open, chosen from the graph and the device."""
+
+import math
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxkg.config.settings import Settings
+from jaxkg.data.dataset import Dataset
+from jaxkg.runs.build import scorer_class
+
+
+def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
+    """Fills every open setting but the penalty's weight, which trials decide."""
+    facts, entities = len(dataset.train), len(dataset.entities)
+    on_cpu = jax.default_backend() == "cpu"
+    step = scorer_class(settings.model.scorer).dim_multiple
+    small = entities <= (2048 if on_cpu else 100_000)
+    settings = settings.defaulted(
+        {
+            "model.dim": _dim(entities, on_cpu) // step * step,
+            "train.batch_size": _power_of_two(np.clip(facts / 16, 32, 1024)),
+            "train.regime": "1vsall"
+            if small and not settings.train.negatives
+            else "shared",
+            "train.precision": fastest_precision(),
+        }
+    )
+    train = settings.train
+    assert train.batch_size
+    steps_per_epoch = 2 * facts / train.batch_size
+    epochs = train.epochs or int(np.clip(10_000 / steps_per_epoch, 5, 60))
+    chosen = {"train.epochs": epochs, "eval.every": max(1, epochs // 10)}
+    if train.regime in ("shared", "sampled"):
+        chosen["train.negatives"] = 1024 if train.regime == "shared" else 64
+    if settings.graph.encoder != "none":
+        sampled = train.regime in ("shared", "sampled") and facts > 20_000
+        chosen["graph.sampling"] = "neighbours" if sampled else "whole"
+    if train.penalty == "none":
+        chosen["train.penalty_weight"] = 0
+    return settings.defaulted(chosen)
+
+
+def fastest_precision() -> str:
+    """bfloat16 where the hardware multiplies it natively; elsewhere it is slower."""
+    device = jax.devices()[0]
+    if device.platform == "cpu":
+        description = Path("/proc/cpuinfo")
+        native = description.exists() and "avx512_bf16" in description.read_text()
+    else:
+        # NVIDIA's cards have it from compute capability 8; TPUs and AMD's have it.
+        capability = str(getattr(device, "compute_capability", ""))
+        native = not capability.startswith(("5.", "6.", "7."))
+    return "bfloat16" if native else "float32"
+
+
+def _dim(entities: int, on_cpu: bool) -> int:
+    widest = 512 if on_cpu else 2048
+    # A table of at most 1 GiB leaves room for its optimiser state and a best copy.
+    return _power_of_two(np.clip(2**28 / entities, 64, widest))
+
+
+def _power_of_two(value: float) -> int:
+    return 2 ** int(math.log2(value))

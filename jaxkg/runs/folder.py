@@ -1,0 +1,162 @@
+"""The run folder: what it holds, and how training enters and leaves it."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jaxkg.config.files import as_toml, read_config
+from jaxkg.config.settings import Settings
+from jaxkg.errors import JaxkgError
+from jaxkg.runs.writing import write_text
+
+FORMAT = 1
+_MANIFEST, _LOCK, _NEXT = "run.json", ".lock", "next"
+# All that a run may hold. Anything else in its folder is the user's, and is kept.
+_PARTS = (
+    "settings.toml",
+    "history.jsonl",
+    "metrics.json",
+    "data",
+    "weights",
+    "text",
+    "checkpoints",
+)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __truediv__(self, part: str) -> Path:
+        assert part in _PARTS
+        return self.path / part
+
+    def manifest(self) -> dict[str, Any]:
+        """Empty if no run was ever started here."""
+        if not (self.path / _MANIFEST).exists():
+            return {}
+        manifest = _read_json(self.path / _MANIFEST)
+        if not isinstance(manifest.get("format"), int):
+            raise JaxkgError(f"{self.path / _MANIFEST} is damaged: it has no format.")
+        if manifest["format"] > FORMAT:
+            raise JaxkgError(
+                f"{self.path} has run format {manifest['format']}, from a newer jaxkg; "
+                f"this one reads up to {FORMAT}. Upgrade jaxkg."
+            )
+        return manifest
+
+    def note(self, **entries: Any) -> None:
+        manifest = self.manifest() | entries
+        write_text(self.path / _MANIFEST, json.dumps(manifest, indent=1))
+
+    def require_finished(self) -> None:
+        manifest = self.manifest()
+        if not manifest:
+            cause = f"it has no {_MANIFEST}" if self.path.exists() else "it is missing"
+            raise JaxkgError(f"{self.path} is not a run folder: {cause}.")
+        if not manifest.get("finished"):
+            raise JaxkgError(
+                f"{self.path} has not finished training. Repeat its train command to "
+                "resume it."
+            )
+
+    def settings(self) -> Settings:
+        return Settings().updated(read_config(self / "settings.toml")[1])
+
+    def write_settings(self, settings: Settings) -> None:
+        write_text(self / "settings.toml", as_toml(self.manifest()["preset"], settings))
+
+    def metrics(self) -> dict[str, Any]:
+        return _read_json(self / "metrics.json")
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_text(self / "metrics.json", json.dumps(metrics, indent=1))
+
+    def write_history(self, epochs: list[dict[str, Any]]) -> None:
+        lines = (json.dumps(epoch) + "\n" for epoch in epochs)
+        write_text(self / "history.jsonl", "".join(lines))
+
+    def discard(self, *parts: str) -> None:
+        for part in parts:
+            _remove(self / part)
+
+    def start(self, **entries: Any) -> None:
+        """Begins a new run here, in place of an unfinished one."""
+        self.discard(*reversed(_PARTS))
+        write_text(self.path / _MANIFEST, json.dumps({"format": FORMAT, **entries}))
+
+    def require_writable(self, overwrite: bool) -> None:
+        """Refuses to train over a finished run, or among a user's other files."""
+        if self.manifest().get("finished") and not overwrite:
+            raise JaxkgError(
+                f"{self.path} holds a finished run. Choose another --out, or replace "
+                "it with --overwrite."
+            )
+        if self.path.exists() and not self.manifest():
+            foreign = self.path.is_file() or set(self.path.glob("[!.]*"))
+            if foreign:
+                raise JaxkgError(
+                    f"{self.path} is not empty and is not a run. Choose another --out."
+                )
+
+    @contextlib.contextmanager
+    def writing(self, *, overwrite: bool) -> Iterator["RunFolder"]:
+        """Yields the folder to train in, and marks the run finished on leaving.
+
+        A finished run stays whole until its replacement, in a subfolder, is done.
+        """
+        self.require_writable(overwrite)
+        with self._locked():
+            self.require_writable(overwrite)  # Another job may have just finished.
+            successor = RunFolder(self.path / _NEXT)
+            replacing = self.manifest().get("finished") or successor.manifest()
+            work = successor if replacing else self
+            yield work
+            work.note(finished=True)
+            work.discard("checkpoints")
+            if replacing:
+                self._replace_with(successor)
+
+    def _replace_with(self, successor: "RunFolder") -> None:
+        # Unfinished in between, so that a mix of two runs never opens.
+        self.note(finished=False)
+        for part in _PARTS:
+            _remove(self / part)
+            if (successor / part).exists():
+                (successor / part).rename(self / part)
+        (successor.path / _MANIFEST).replace(self.path / _MANIFEST)
+        _remove(successor.path)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise JaxkgError(f"Another job is writing to {self.path}.") from None
+        except OSError as error:
+            raise JaxkgError(f"Cannot write {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise JaxkgError(f"{path} is damaged: {error}") from None
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

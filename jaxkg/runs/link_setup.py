@@ -1,0 +1,169 @@
+"""Joins a dataset and settings into the model, task and plan that the trainer takes."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxkg.config.settings import Settings
+from jaxkg.data.dataset import Dataset
+from jaxkg.models.link_predictor import Encoded, LinkPredictor
+from jaxkg.pipeline.graph import Graph
+from jaxkg.pipeline.links import LinkBatches
+from jaxkg.pipeline.ragged import padded
+from jaxkg.ranking.metrics import rank_metrics
+from jaxkg.ranking.neighbours import similarity_edges
+from jaxkg.runs.build import build_link_predictor
+from jaxkg.runs.evaluation import Evaluator
+from jaxkg.training.links import LinkObjective, link_knobs
+from jaxkg.training.loop import Feed, Plan, Task
+from jaxkg.training.optimizers import Optimizer
+
+
+@dataclass(frozen=True)
+class LinkSetup:
+    """A model of `dataset.train`. Nothing here but `validate` reads another split."""
+
+    dataset: Dataset
+    settings: Settings
+    features: Float[np.ndarray, "entities width"] | None = None
+
+    @functools.cached_property
+    def degrees(self) -> Int[np.ndarray, " entities"]:
+        ends = self.dataset.train[:, ::2].ravel()
+        return np.bincount(ends, minlength=len(self.dataset.entities))
+
+    @property
+    def pool(self) -> Int[np.ndarray, " pool"]:
+        """The entities that training may touch.
+
+        A table's unseen rows serve as negatives, as in the benchmarks' protocol. With
+        text that would teach the model that the very entities it is to find are wrong.
+        """
+        inductive = self.settings.text.model
+        used = self.degrees > 0 if inductive else np.ones(len(self.degrees), bool)
+        return np.flatnonzero(used).astype(np.int32)
+
+    @property
+    def wanted_edges(self) -> Int[np.ndarray, " entities"]:
+        """How many similarity edges each entity may receive."""
+        graph = self.settings.graph
+        if graph.similarity_threshold is not None:
+            return np.full(len(self.degrees), graph.densify_degree)
+        return np.maximum(0, graph.densify_degree - self.degrees)
+
+    def new_model(self) -> LinkPredictor:
+        # One compiled program, where eager initialisers would compile dozens.
+        return jax.jit(self._build)(self.features)
+
+    def abstract_model(self) -> LinkPredictor:
+        return jax.eval_shape(self._build, self.features)
+
+    def _build(self, features: Any) -> LinkPredictor:
+        return build_link_predictor(
+            self.settings,
+            len(self.dataset.entities),
+            len(self.dataset.relations),
+            features=features,
+            similarity_edges=int(self.wanted_edges.sum()),
+        )
+
+    def graph(self, model: LinkPredictor) -> Graph | None:
+        if model.encoder is None:
+            return None
+        reads_edges = self.settings.graph.encoder != "mlp"
+        return Graph(
+            self.dataset.train[: None if reads_edges else 0],
+            len(self.dataset.entities),
+            len(self.dataset.relations),
+            similar=None if model.similar is None else np.array(model.similar[...]),
+        )
+
+    def encode(self, model: LinkPredictor) -> Encoded:
+        """Every entity's output vector, over the whole graph."""
+        graph = self.graph(model)
+        return model() if graph is None else _encode(model, graph.whole())
+
+    def densify(self, model: LinkPredictor, among: np.ndarray | None = None) -> None:
+        """Renews the model's similarity edges, among some entities or all of them."""
+        if model.similar is None:
+            return
+        threshold = self.settings.graph.similarity_threshold
+        among = np.arange(len(self.degrees)) if among is None else among
+        wanted = np.zeros_like(self.degrees)
+        wanted[among] = self.wanted_edges[among]
+        if threshold is None:
+            vectors = np.asarray(self.encode(model).candidates.vectors)
+            edges = similarity_edges(vectors, wanted, among)
+        else:
+            assert self.features is not None
+            edges = similarity_edges(
+                self.features, wanted, among, least_cosine=threshold
+            )
+        model.similar[...] = padded(edges, len(model.similar[...]), -1)
+
+    def task(self) -> Task[LinkPredictor]:
+        dataset, settings, pool = self.dataset, self.settings, self.pool
+        batches = LinkBatches(
+            dataset.train, pool, len(dataset.entities), len(dataset.relations), settings
+        )
+
+        def feed(model: LinkPredictor) -> Feed:
+            graph = self.graph(model)
+            if graph is None or settings.graph.sampling != "whole":
+                return Feed(batches.over(graph))
+            in_use = np.isin(np.arange(graph.entity_count), pool)
+            return Feed(batches.over(graph), graph.whole()._replace(outputs=in_use))
+
+        refreshes = (
+            self.wanted_edges.any() and settings.graph.similarity_threshold is None
+        )
+        return Task(
+            LinkObjective.of(settings),
+            batches.steps_per_epoch,
+            feed,
+            link_knobs(settings),
+            validate=self.validate if len(self._validation) else None,
+            refresh=functools.partial(self.densify, among=pool) if refreshes else None,
+            refresh_every=settings.graph.densify_every,
+        )
+
+    def plan(self, task: Task) -> Plan:
+        train = self.settings.train
+        assert train.epochs and train.precision and self.settings.eval.every
+        steps = train.epochs * task.steps_per_epoch
+        return Plan(
+            Optimizer.of(train),
+            train.learning_rate,
+            min(steps, train.max_steps or steps),
+            train.precision,
+            self.settings.eval.every,
+            train.patience,
+            train.checkpoint_seconds,
+        )
+
+    @functools.cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.dataset, self.settings.eval)
+
+    @functools.cached_property
+    def _validation(self) -> Int[np.ndarray, "triples 3"]:
+        triples = self.evaluator.reported(self.dataset.valid)
+        return np.random.default_rng(0).permutation(triples)[
+            : self.settings.eval.sample
+        ]
+
+    def validate(self, model: LinkPredictor) -> dict[str, float]:
+        self.densify(model)
+        ranks = self.evaluator.ranks(self.encode(model), self._validation)
+        metrics = rank_metrics(ranks.mean)
+        return {f"valid_{name}": metrics[name] for name in ("mrr", "hits@1", "hits@10")}
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _encode(model: LinkPredictor, edges: Any) -> Encoded:
+    return model(edges)

@@ -1,0 +1,115 @@
+"""Training a link predictor: trials, the fit, its evaluation, and the refit."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+
+from jaxkg.config.settings import Settings
+from jaxkg.data.dataset import Dataset
+from jaxkg.models.link_predictor import LinkPredictor
+from jaxkg.progress import say
+from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.runs.stages import Stage
+from jaxkg.runs.trials import choose_penalty_weight
+from jaxkg.training.history import History
+from jaxkg.training.loop import fit
+
+
+def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None:
+    setup = LinkSetup(dataset, settings)
+    if settings.train.penalty_weight is None:
+        settings = settings.updated(
+            {"train.penalty_weight": choose_penalty_weight(setup)}
+        )
+        folder.write_settings(settings)
+        setup = dataclasses.replace(setup, settings=settings)
+    say(_summary(settings))
+
+    stage = Stage(folder, "fit")
+    model, history = stage.result(
+        setup.abstract_model, functools.partial(_fit, setup, stage, folder)
+    )
+    folder.write_history(history.epochs)
+    refits = dataset.was_split and settings.train.refit
+    folder.write_metrics(_metrics(setup, model, refits))
+
+    if refits:
+        del model
+        setup, stage = with_all_facts(setup), Stage(folder, "refit")
+        rates = [row["learning_rate"] for row in history.epochs]
+        replay = rates[: history.best_epoch or None]
+        stage.result(
+            setup.abstract_model, functools.partial(_fit, setup, stage, None, replay)
+        )
+    folder.note(refitted=refits)
+    stage.publish()
+
+
+def with_all_facts(setup: LinkSetup) -> LinkSetup:
+    dataset, nothing = setup.dataset, np.zeros((0, 3), np.int32)
+    whole = dataclasses.replace(
+        dataset, train=dataset.known, valid=nothing, test=nothing
+    )
+    return dataclasses.replace(setup, dataset=whole)
+
+
+def _fit(
+    setup: LinkSetup,
+    stage: Stage,
+    log: RunFolder | None,
+    replay: list[float] | None = None,
+) -> tuple[LinkPredictor, History]:
+    def report(history: History) -> None:
+        row = history.epochs[-1]
+        if log and ("valid_mrr" in row or row["seconds"] > 1):
+            log.write_history(history.epochs)
+        if "valid_mrr" in row:
+            say(
+                f"Epoch {row['epoch']}: loss {row['loss']:.4f}, "
+                f"validation MRR {row['valid_mrr']:.4f}"
+            )
+
+    if replay:
+        say(f"Refitting on all {len(setup.dataset.train):,} facts.")
+    task = setup.task()
+    model, history = fit(
+        setup.new_model(),
+        task,
+        dataclasses.replace(setup.plan(task), replay=replay or ()),
+        checkpoints=stage.checkpoints,
+        on_epoch=report,
+    )
+    setup.densify(model)
+    return model, history
+
+
+def _metrics(setup: LinkSetup, model: LinkPredictor, refits: bool) -> dict:
+    evaluator = setup.evaluator
+    splits = {"test": setup.dataset.test, "valid": setup.dataset.valid}
+    splits = {name: evaluator.reported(triples) for name, triples in splits.items()}
+    encoded = functools.cache(lambda: setup.encode(model))
+    return {
+        name: evaluator.metrics(encoded(), triples) | {"before_refit": refits}
+        for name, triples in splits.items()
+        if len(triples)
+    }
+
+
+def _summary(settings: Settings) -> str:
+    model, train = settings.model, settings.train
+    parts = [f"{model.scorer}, dim {model.dim}"]
+    if settings.graph.encoder != "none":
+        parts.append(f"{settings.graph.encoder} encoder ({settings.graph.sampling})")
+    sampled = train.regime in ("shared", "sampled")
+    parts.append(
+        f"{train.negatives} {train.regime} negatives" if sampled else str(train.regime)
+    )
+    if train.penalty != "none":
+        parts.append(f"{train.penalty} {train.penalty_weight:g}")
+    if settings.symcl.weight:
+        parts.append(f"SymCL {settings.symcl.weight:g}")
+    device = jax.devices()[0].device_kind
+    return f"Training {'; '.join(parts)}; up to {train.epochs} epochs on {device}."

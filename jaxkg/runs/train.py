@@ -1,0 +1,117 @@
+"""`train`: from data and settings to a finished run."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxkg.config.files import read_config, read_preset
+from jaxkg.config.settings import Settings, checked
+from jaxkg.data.dataset import Dataset
+from jaxkg.data.loading import load_dataset
+from jaxkg.errors import JaxkgError
+from jaxkg.progress import say
+from jaxkg.runs.checks import check_link_settings
+from jaxkg.runs.choices import choose_link_settings
+from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.link_training import train_links
+from jaxkg.runs.loading import load
+
+
+def train(
+    data: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    preset: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+) -> Any:
+    """Trains a model, or resumes the interrupted run in `out`, and returns the run.
+
+    Args:
+        data: A file, a dataset's folder or name, a DataFrame, an Arrow table, or a
+            list of (head, relation, tail).
+        out: The run folder. Without one, the run lasts as long as the object, unless
+            you call its `save`.
+        preset: Default: chosen from the data.
+        config: A TOML file of settings, applied over the preset.
+        settings: Values such as `{"model.dim": 256}`, applied last.
+        overwrite: Replace the run in `out`, once the new one has finished.
+    """
+    named, given = read_config(config) if config else (None, {})
+    given |= checked({**(settings or {}), **({} if seed is None else {"seed": seed})})
+    if out is not None:
+        _train(data, Path(out).expanduser(), preset or named, given, overwrite)
+        return load(out)
+    path = Path(tempfile.mkdtemp(prefix="jaxkg-"))
+    try:
+        _train(data, path, preset or named, given, overwrite)
+        run = load(path)
+    except BaseException:
+        shutil.rmtree(path)
+        raise
+    weakref.finalize(run, shutil.rmtree, path, ignore_errors=True)
+    return run
+
+
+def _train(
+    data: Any, path: Path, preset: str | None, given: dict[str, Any], overwrite: bool
+) -> None:
+    folder = RunFolder(path)
+    folder.require_writable(overwrite)
+    preset, asked, dataset = _read(data, preset, given)
+    check_link_settings(asked)
+    with folder.writing(overwrite=overwrite) as work:
+        started = {"preset": preset, "data": dataset.fingerprint()}
+        started |= {"asked": {name: repr(v) for name, v in asked.flat().items()}}
+        change = _change(work.manifest(), started)
+        has_progress = any(work.path.glob("checkpoints/*/*"))
+        if change and has_progress and not overwrite:
+            raise JaxkgError(
+                f"{path} holds an interrupted run, but {change}. Repeat the first "
+                "command to resume it, or start afresh with --overwrite."
+            )
+        if change or not has_progress:
+            work.start(finished=False, kind="links", **started)
+            work.write_settings(choose_link_settings(asked, dataset))
+            (work / "data").mkdir()
+            dataset.save(work / "data")
+        train_links(dataset, work.settings(), work)
+
+
+def _read(
+    data: Any, preset: str | None, given: dict[str, Any]
+) -> tuple[str, Settings, Dataset]:
+    name = preset or "complex"
+    settings = Settings().updated(read_preset(name) | given)
+    dataset = load_dataset(
+        data,
+        settings.data,
+        seed=settings.seed,
+        held_out_relations=settings.eval.relations,
+    )
+    for note in dataset.notes:
+        say(note)
+    say(
+        f"{len(dataset.entities):,} entities, {len(dataset.relations):,} relations; "
+        f"{len(dataset.train):,} training, {len(dataset.valid):,} validation and "
+        f"{len(dataset.test):,} test triples."
+    )
+    if not preset:
+        say("Preset complex: the default for links between known entities.")
+    return name, settings, dataset
+
+
+def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """Says how this command differs from the one that started a run."""
+    if before.get("preset") != now["preset"]:
+        return f"its preset was {before.get('preset')} and is now {now['preset']}"
+    for name, value in now["asked"].items():
+        if (old := before["asked"].get(name, value)) != value:
+            return f"{name} was {old} and is now {value}"
+    return "the data has changed" if before["data"] != now["data"] else None

@@ -1,0 +1,215 @@
+"""The training loop: blocks of steps, validation, early stopping, checkpoints."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import PyTree
+
+from jaxkg.pipeline.blocks import prefetched, spans
+from jaxkg.progress import bar, say
+from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.training.history import History
+from jaxkg.training.interrupts import deferred_interrupts
+from jaxkg.training.optimizers import Optimizer
+from jaxkg.training.step import Objective, Stepper
+
+Model = TypeVar("Model", bound=nnx.Module)
+_BLOCK_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Batches as a function of the step, and the arrays that all of them share.
+
+    A batch is a pytree of NumPy arrays of fixed shapes. If it has `entities`, a step
+    sees only those rows of the model's tables.
+    """
+
+    batch: Callable[[int], Any]
+    shared: PyTree = None
+
+
+@dataclass(frozen=True)
+class Task(Generic[Model]):
+    """What to learn, and from what."""
+
+    objective: Objective
+    steps_per_epoch: int
+    feed: Callable[[Model], Feed]
+    weights: dict[str, float] = field(default_factory=dict)  # The objective's knobs.
+    # Gives named measurements; the first one is maximised.
+    validate: Callable[[Model], dict[str, float]] | None = None
+    # Changes the model's buffers every `refresh_every` epochs; `feed` is then redone.
+    refresh: Callable[[Model], None] | None = None
+    refresh_every: int = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to learn it, and for how long."""
+
+    optimizer: Optimizer
+    learning_rate: float
+    total_steps: int
+    precision: str = "float32"
+    validate_every: int = 1
+    patience: int = 10
+    checkpoint_seconds: float = 60.0
+    # An earlier run's rate in each epoch; this run follows them and ends with them.
+    replay: Sequence[float] = ()
+
+
+def fit(
+    model: Model,
+    task: Task[Model],
+    plan: Plan,
+    *,
+    title: str = "Training",
+    checkpoints: Checkpoints | None = None,
+    on_epoch: Callable[[History], None] = lambda history: None,
+) -> tuple[Model, History]:
+    """Trains, from the latest checkpoint if there is one; consumes `model`.
+
+    Returns the model of the best validation, or the last one if there was none.
+    """
+    trainer = _Trainer(model, task, plan, checkpoints)
+    history = trainer.history
+    with (
+        deferred_interrupts() as interrupts,
+        bar(title, trainer.last_step, "step", initial=history.step) as progress,
+    ):
+        saved_at = time.monotonic()
+        for count, loss in trainer.blocks():
+            progress.set_postfix_str(f"loss {loss:.4g}", refresh=False)
+            progress.update(count)
+            if not history.steps:
+                on_epoch(history)
+            overdue = time.monotonic() - saved_at >= plan.checkpoint_seconds
+            if interrupts or overdue:
+                trainer.save()
+                saved_at = time.monotonic()
+            if interrupts:
+                break
+    return trainer.best_model(), history
+
+
+class _Trainer(Generic[Model]):
+    def __init__(
+        self,
+        model: Model,
+        task: Task[Model],
+        plan: Plan,
+        checkpoints: Checkpoints | None,
+    ) -> None:
+        self.task, self.plan, self.checkpoints = task, plan, checkpoints
+        self.stepper, self.state, self.features = Stepper.split(
+            model, task.objective, plan.optimizer, plan.precision
+        )
+        self.history, self.best = History(), None
+        self.last_step = plan.total_steps
+        if plan.replay:
+            self.last_step = min(
+                self.last_step, len(plan.replay) * task.steps_per_epoch
+            )
+        if checkpoints and (found := checkpoints.latest(self._saved())):
+            (self.state, best), notes = found
+            self.history = History(**notes)
+            self.best = best if self.history.best_epoch else None
+            say(f"Resuming from step {self.history.step:,}.")
+
+    def _saved(self) -> PyTree:
+        return self.state, (self.best or self.state[:2]) if self.task.validate else None
+
+    def save(self) -> None:
+        if self.checkpoints:
+            notes = dataclasses.asdict(self.history)
+            self.checkpoints.save(self.history.step, self._saved(), notes)
+
+    def model(self) -> Model:
+        return self.stepper.merge(*self.state[:2], self.features)
+
+    def best_model(self) -> Model:
+        return self.stepper.merge(*(self.best or self.state[:2]), self.features)
+
+    def blocks(self) -> Iterator[tuple[int, float]]:
+        """Trains a block at a time, yielding its step count and mean loss."""
+        task, history = self.task, self.history
+        period = task.refresh_every * task.steps_per_epoch
+        while history.step < self.last_step and history.stale < self.plan.patience:
+            # Batches are built ahead, so stop where a refresh changes them.
+            stop = self.last_step
+            if task.refresh:
+                stop = min(stop, (history.step // period + 1) * period)
+            feed = task.feed(self.model())
+            shared = jax.device_put(feed.shared)
+            started = time.monotonic()
+            for steps, block in _blocks(feed, history.step, stop, task.steps_per_epoch):
+                sums = self._run(steps, block, shared)
+                history.add(len(steps), sums, time.monotonic() - started)
+                if steps.stop % task.steps_per_epoch == 0 or steps.stop == stop:
+                    self._end_epoch()
+                if task.refresh and steps.stop == stop < self.last_step:
+                    self._refresh(task.refresh)
+                yield len(steps), sums["loss"] / len(steps)
+                if history.stale >= self.plan.patience:
+                    break
+                started = time.monotonic()
+
+    def _learning_rate(self) -> float:
+        if self.plan.replay:
+            return self.plan.replay[len(self.history.epochs)]
+        halves = self.plan.optimizer.schedule == "plateau"
+        return self.plan.learning_rate / 2 ** (self.history.halvings * halves)
+
+    def _run(self, steps: range, block: PyTree, shared: PyTree) -> dict[str, float]:
+        knobs = {
+            **self.task.weights,
+            "learning_rate": self._learning_rate(),
+            "total_steps": self.plan.total_steps,
+        }
+        self.state, sums = self.stepper.run(
+            self.state, self.features, shared, knobs, block, steps.start, len(steps)
+        )
+        return {name: float(total) for name, total in jax.device_get(sums).items()}
+
+    def _end_epoch(self) -> None:
+        row = self.history.end_epoch(self._learning_rate())
+        due = row["epoch"] % self.plan.validate_every == 0
+        if self.task.validate and (due or self.history.step == self.last_step):
+            measured = self.task.validate(self.model())
+            row |= measured
+            if self.history.judge(next(iter(measured.values()))):
+                self.best = None  # Frees the old copy before the new one is made.
+                self.best = _copy(self.state[:2])
+
+    def _refresh(self, refresh: Callable[[Model], None]) -> None:
+        model = self.model()
+        refresh(model)
+        self.state = self.state._replace(buffers=self.stepper.buffers(model))
+
+
+@jax.jit
+def _copy(tree: PyTree) -> PyTree:
+    return jax.tree.map(jnp.copy, tree)
+
+
+def _blocks(feed: Feed, start: int, stop: int, epoch: int) -> Iterator[Any]:
+    """Yields runs of steps with their stacked batches, every block of one shape."""
+    size = sum(leaf.nbytes for leaf in jax.tree.leaves(feed.batch(start)))
+    most = 16 if jax.default_backend() == "cpu" else 64
+    length = int(np.clip(_BLOCK_BYTES // max(size, 1), 1, most))
+
+    def block(steps: range) -> tuple[range, PyTree]:
+        batches = [feed.batch(step) for step in steps]
+        batches += batches[-1:] * (length - len(batches))
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
+        return steps, jax.device_put(stacked)
+
+    return prefetched(block, spans(start, stop, length, epoch))

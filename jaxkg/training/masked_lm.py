@@ -1,0 +1,56 @@
+"""Tuning BERT on the entities' texts by masked language modelling."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array, Float
+
+from jaxkg.config.text import TextSettings
+from jaxkg.text import weights
+from jaxkg.text.features import TextFeatures
+from jaxkg.text.masked_lm import MaskedBatch, MaskedBatches, MaskedLM
+from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.training.history import History
+from jaxkg.training.loop import Feed, Plan, Task, fit
+from jaxkg.training.optimizers import Optimizer
+from jaxkg.training.step import Knobs, Measurements
+
+
+def objective(
+    model: MaskedLM, batch: MaskedBatch, shared: None, knobs: Knobs
+) -> tuple[Float[Array, ""], Measurements]:
+    """The mean cross-entropy of the chosen tokens."""
+    losses = optax.softmax_cross_entropy_with_integer_labels(
+        model(batch), batch.targets
+    )
+    return jnp.sum(losses * batch.weights), {}
+
+
+def tune(
+    features: TextFeatures,
+    texts: Sequence[str],
+    settings: TextSettings,
+    seed: int,
+    *,
+    checkpoints: Checkpoints | None = None,
+) -> History:
+    """Replaces the BERT in `features` with one tuned for `settings.tune_epochs`."""
+    if not settings.tune_epochs:
+        return History()
+    pretrained = features.pretrained
+    batches = MaskedBatches(
+        features.tokens(texts), pretrained, settings.tune_batch_size, seed
+    )
+    steps = settings.tune_epochs * batches.steps_per_epoch
+    optimizer = Optimizer("adam", "linear", warmup_steps=steps // 16, clip_norm=1.0)
+    model, history = fit(
+        MaskedLM(pretrained, rngs=nnx.Rngs(seed)),
+        Task(objective, batches.steps_per_epoch, lambda _: Feed(batches.batch)),
+        Plan(optimizer, settings.tune_learning_rate, steps),
+        title="Tuning BERT",
+        checkpoints=checkpoints,
+    )
+    pretrained.bert, pretrained.head = model.bert, weights.collect(model.head)
+    return history

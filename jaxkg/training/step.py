@@ -1,0 +1,153 @@
+"""The one compiled training step, run many times a call."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, PyTree
+
+from jaxkg.models.sources import Features, has_entity_rows
+from jaxkg.training.optimizers import Optimizer
+
+Measurements = dict[str, Float[Array, ""]]
+# Numbers that may change without a new compilation: rates and the weights of terms.
+Knobs = dict[str, Any]
+# (model, batch, what all batches share, knobs) -> (loss, measurements). Objectives
+# that compare equal share one compilation.
+Objective = Callable[[Any, Any, Any, Knobs], tuple[Float[Array, ""], Measurements]]
+
+
+class State(NamedTuple):
+    """All that a step changes."""
+
+    params: nnx.State
+    buffers: nnx.State  # Batch statistics and random streams.
+    optimizer: PyTree
+
+
+@dataclass(frozen=True)
+class Stepper:
+    """The static side of training. Equal steppers share one compilation."""
+
+    graphdef: nnx.GraphDef
+    objective: Objective
+    optimizer: Optimizer
+    precision: str
+
+    @classmethod
+    def split(
+        cls,
+        model: nnx.Module,
+        objective: Objective,
+        optimizer: Optimizer,
+        precision: str,
+    ) -> tuple["Stepper", State, nnx.State]:
+        """The stepper, its first state, and the features that no step changes.
+
+        Steps consume the model's arrays, so use only merged models afterwards.
+        """
+        model.train()
+        graphdef, params, features, buffers = nnx.split(model, nnx.Param, Features, ...)
+        state = State(params, buffers, jax.jit(optimizer.direction().init)(params))
+        return cls(graphdef, objective, optimizer, precision), state, features
+
+    def merge(self, params: nnx.State, buffers: nnx.State, features: nnx.State) -> Any:
+        """The model, set for inference."""
+        model = nnx.merge(self.graphdef, params, features, buffers, copy=True)
+        model.eval()
+        return model
+
+    @staticmethod
+    def buffers(model: nnx.Module) -> nnx.State:
+        return nnx.state(model, nnx.Not(nnx.Any(nnx.Param, Features)))
+
+    @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+    def run(
+        self,
+        state: State,
+        features: nnx.State,
+        shared: PyTree,
+        knobs: Knobs,
+        block: PyTree,
+        first_step: int,
+        count: int,
+    ) -> tuple[State, Measurements]:
+        """Takes a step on each of a block's first `count` batches; sums what they say.
+
+        `count` is traced, so the short block at an epoch's end compiles nothing new.
+        """
+
+        @jax.jit  # One trace serves both the shapes below and the loop.
+        def step(state: State, index: Array) -> tuple[State, Measurements]:
+            batch = jax.tree.map(lambda stacked: stacked[index], block)
+            share = self.optimizer.rate_share(first_step + index, knobs["total_steps"])
+            rate = share * knobs["learning_rate"]
+            ids = getattr(batch, "entities", None)
+            if ids is None:
+                return self._step(state, features, batch, shared, knobs, rate)
+            rows, feature_rows = _gather((state, features), ids)
+            rows, measured = self._step(rows, feature_rows, batch, shared, knobs, rate)
+            return _scatter(state, rows, ids), measured
+
+        def body(index: Array, carry: tuple[State, Measurements]) -> Any:
+            state, measured = step(carry[0], index)
+            return state, jax.tree.map(jnp.add, carry[1], measured)
+
+        shapes = jax.eval_shape(step, state, jnp.int32(0))[1]
+        zeros = jax.tree.map(jnp.zeros_like, shapes)
+        return jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, zeros))
+
+    def _step(
+        self,
+        state: State,
+        features: nnx.State,
+        batch: Any,
+        shared: PyTree,
+        knobs: Knobs,
+        rate: Array,
+    ) -> tuple[State, Measurements]:
+        def loss_of(params: nnx.State) -> tuple[Array, Any]:
+            model = nnx.merge(self.graphdef, params, features, state.buffers, copy=True)
+            loss, measured = self.objective(model, batch, shared, knobs)
+            return loss, (self.buffers(model), {"loss": loss, **measured})
+
+        with jax.default_matmul_precision(_matmul_precision(self.precision)):
+            grads, (buffers, measured) = jax.grad(loss_of, has_aux=True)(state.params)
+        updates, optimizer = self.optimizer.direction().update(
+            grads, state.optimizer, state.params
+        )
+        params = jax.tree.map(lambda p, u: p - rate * u, state.params, updates)
+        return State(params, buffers, optimizer), measured
+
+
+def _matmul_precision(precision: str) -> str:
+    # On a CPU only products with the right layout gain from bfloat16, and they ask.
+    if precision == "float32" or jax.default_backend() == "cpu":
+        return "float32"
+    return "BF16_BF16_F32" if jax.default_backend() == "gpu" else "bfloat16"
+
+
+def _gather(tree: PyTree, ids: Array) -> PyTree:
+    """Keeps the named rows of every table, and of its optimiser state."""
+
+    def rows(node: Any) -> Any:
+        if not has_entity_rows(node):
+            return node
+        return jax.tree.map(lambda x: x.at[ids].get(mode="fill", fill_value=0), node)
+
+    return jax.tree.map(rows, tree, is_leaf=has_entity_rows)
+
+
+def _scatter(whole: State, part: State, ids: Array) -> State:
+    """Writes the named rows back. Padding ids lie past the end, and are dropped."""
+
+    def write(old: Any, new: Any) -> Any:
+        if not has_entity_rows(old):
+            return new
+        return jax.tree.map(lambda x, rows: x.at[ids].set(rows, mode="drop"), old, new)
+
+    return jax.tree.map(write, whole, part, is_leaf=has_entity_rows)
