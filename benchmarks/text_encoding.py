@@ -1,0 +1,106 @@
+"""BERT in jaxkg against transformers' PyTorch BERT: agreement and texts a second.
+
+    python benchmarks/text_encoding.py --data=cn-82k --texts=2000
+
+Both sides go from strings to mean-pooled float32 vectors on the host, tokenising
+included and the disk cache unused. PyTorch sorts the texts by token count, uses fused
+attention in inference mode, and gets its best batch size. Times are the best of
+interleaved passes, after compilation. Exits with status 1 if the vectors differ by
+more than 1e-4.
+"""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import jax
+import numpy as np
+import torch
+from absl import app, flags
+from transformers import AutoModel, AutoTokenizer
+
+from jaxkg.config.data import DataSettings
+from jaxkg.config.text import TextSettings
+from jaxkg.data.loading import load_dataset
+from jaxkg.text.encoding import encode
+from jaxkg.text.features import TextFeatures
+
+MODEL = flags.DEFINE_string(
+    "model", "sentence-transformers/all-MiniLM-L6-v2", "A BERT."
+)
+DATA = flags.DEFINE_string("data", "cn-82k", "The dataset whose entities give texts.")
+TEXTS = flags.DEFINE_integer("texts", 2000, "How many of them, drawn at random.")
+BATCHES = flags.DEFINE_list("batch_sizes", "32,128,512", "PyTorch's batch sizes.")
+PASSES = flags.DEFINE_integer("passes", 2, "Timed passes.")
+COMPILE = flags.DEFINE_bool("compile", False, "Also try torch.compile.")
+
+
+@torch.inference_mode()
+def torch_encode(
+    model: Any, tokenizer: Any, texts: list[str], limit: int, size: int
+) -> np.ndarray:
+    rows = tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+    order = np.argsort([-len(row) for row in rows], kind="stable")
+    pooled = []
+    for first in range(0, len(order), size):
+        chosen = [rows[index] for index in order[first : first + size]]
+        padded = [row + [-1] * (len(chosen[0]) - len(row)) for row in chosen]
+        ids = torch.tensor(padded, device=model.device)
+        mask = ids >= 0
+        hidden = model(input_ids=ids * mask, attention_mask=mask).last_hidden_state
+        pooled.append((hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
+    return torch.cat(pooled).cpu().numpy()[np.argsort(order)]
+
+
+def timed(run: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
+    started = time.perf_counter()
+    vectors = run()
+    return time.perf_counter() - started, vectors
+
+
+def main(_: list[str]) -> int:
+    every = load_dataset(DATA.value, DataSettings(), seed=0).entities.texts()
+    chosen = np.random.default_rng(0).permutation(len(every))[: TEXTS.value]
+    texts = [every[index] for index in chosen]
+
+    features = TextFeatures(TextSettings(MODEL.value))
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    tokenizer = AutoTokenizer.from_pretrained(MODEL.value)
+    model = AutoModel.from_pretrained(
+        MODEL.value, attn_implementation="sdpa", add_pooling_layer=False
+    )
+    models = {"PyTorch": model.to(device).eval()}
+    if COMPILE.value:
+        models["Compiled PyTorch"] = torch.compile(model, dynamic=True)
+    runs = {"jaxkg": lambda: encode(features.bert, features.tokens(texts), "mean")}
+    for name, peer in models.items():
+        for size in map(int, BATCHES.value):
+            runs[f"{name}, batch {size}"] = functools.partial(
+                torch_encode, peer, tokenizer, texts, features.max_tokens, size
+            )
+
+    first, ours = timed(runs["jaxkg"])
+    seconds, difference = dict.fromkeys(runs, np.inf), 0.0
+    for _pass in range(PASSES.value):
+        for name, run in runs.items():
+            taken, vectors = timed(run)
+            seconds[name] = min(seconds[name], taken)
+            difference = max(difference, np.abs(vectors - ours).max())
+
+    mean_tokens = features.tokens(texts).lengths.mean()
+    print(f"{MODEL.value}, {len(texts)} texts of {mean_tokens:.1f} tokens, {device}")
+    for name, taken in seconds.items():
+        print(f"{name:30} {len(texts) / taken:10,.0f} texts a second")
+    own = seconds.pop("jaxkg")
+    print(f"jaxkg over the best PyTorch: {min(seconds.values()) / own:.2f} times")
+    print(f"jaxkg's compilation, once: {first - own:.1f} s")
+    print(f"Largest difference: {difference:.1e}")
+    return int(difference > 1e-4)
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,1 @@
+"""Text into vectors: tokenising, BERT in NNX, word vectors."""

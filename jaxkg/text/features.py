@@ -1,0 +1,107 @@
+"""One fixed vector for any text: BERT's, joined to the mean fastText vector."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Float
+
+from jaxkg.cache import cache_folder
+from jaxkg.config.text import TextSettings
+from jaxkg.errors import JaxkgError
+from jaxkg.text.bert import Bert
+from jaxkg.text.cache import cached
+from jaxkg.text.encoding import encode
+from jaxkg.text.fasttext import FastText
+from jaxkg.text.pretrained import Pretrained
+from jaxkg.text.tokens import Tokens
+
+CACHE_FROM = 1000  # Texts; for fewer, hashing the model costs about what it saves.
+
+
+class TextFeatures:
+    """Encodes texts with the models that `settings` name, or those saved in `folder`.
+
+    After `encode`, `notes` has a sentence for each rule that it had to apply, with the
+    number of texts concerned.
+    """
+
+    def __init__(self, settings: TextSettings, folder: Path | None = None) -> None:
+        model = folder.absolute() / "bert" if folder else settings.model
+        if not model:
+            raise JaxkgError("Text features need a BERT: set --text.model.")
+        self.settings = settings
+        self.notes: list[str] = []
+        self.pretrained = Pretrained.load(model)
+        self.max_tokens = min(
+            settings.max_tokens, self.bert.config.max_position_embeddings
+        )
+        self._fasttext = None
+        if settings.fasttext and folder:
+            self._fasttext = FastText.recorded(folder / "fasttext.json")
+        elif settings.fasttext:
+            self._fasttext = FastText.open(settings.fasttext)
+
+    @property
+    def bert(self) -> Bert:
+        return self.pretrained.bert
+
+    @bert.setter
+    def bert(self, tuned: Bert) -> None:
+        self.pretrained.bert = tuned
+
+    @property
+    def width(self) -> int:
+        words = self._fasttext.width if self._fasttext else 0
+        return self.bert.config.hidden_size + words
+
+    def tokens(self, texts: Sequence[str]) -> Tokens:
+        return Tokens.of(texts, self.pretrained.tokenizer, self.max_tokens)
+
+    def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
+        tokens = self.tokens(texts)
+        rules: dict[str, Any] = {
+            f"cut to {self.max_tokens} tokens (text.max_tokens)": tokens.cut,
+            "that are empty, and share the empty text's vector": tokens.empty,
+        }
+        vectors = self._bert_vectors(tokens)
+        if self._fasttext:
+            means = self._fasttext.encode(texts)
+            rules["with no known word, given zeros by fastText"] = ~means.any(1)
+            vectors = np.hstack([vectors, means])
+        self.notes = [
+            f"Texts {rule}: {applied.sum():,} of {len(texts):,}."
+            for rule, applied in rules.items()
+            if applied.any()
+        ]
+        return vectors
+
+    def save(self, folder: Path) -> None:
+        """Writes BERT as it now is, and the fastText file's path and checksum."""
+        self.pretrained.save(folder / "bert")
+        if self._fasttext:
+            self._fasttext.record(folder / "fasttext.json")
+
+    def _bert_vectors(self, tokens: Tokens) -> Float[np.ndarray, "texts bert"]:
+        pooling = self.settings.pooling
+        if len(tokens) < CACHE_FROM:
+            return encode(self.bert, tokens, pooling)
+        # Token ids as keys also cover the tokenizer and the limit on length.
+        return cached(
+            cache_folder() / "text" / self._fingerprint(),
+            tokens.as_bytes(),
+            self.bert.config.hidden_size,
+            lambda chosen: encode(self.bert, tokens[chosen], pooling),
+        )
+
+    def _fingerprint(self) -> str:
+        """Changes with anything, besides the tokens, that changes a vector."""
+        recipe = self.bert.config, self.settings.pooling, jax.default_backend()
+        digest = hashlib.sha256(repr(recipe).encode())
+        for weight in jax.tree.leaves(nnx.state(self.bert, nnx.Param)):
+            digest.update(np.ascontiguousarray(weight).data)
+        return digest.hexdigest()[:32]

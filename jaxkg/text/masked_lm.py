@@ -1,0 +1,113 @@
+"""BERT's masked-language-model head, and the batches that train it."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from jaxkg.errors import JaxkgError
+from jaxkg.text import weights
+from jaxkg.text.bert import Bert, BertConfig, gelu, layer_norm
+from jaxkg.text.pretrained import Pretrained
+from jaxkg.text.tokens import Packer, Tokens
+
+_CHOSEN_SHARE = 0.15
+
+
+class MaskedBatch(NamedTuple):
+    ids: Int[np.ndarray, "rows length"]
+    owners: Int[np.ndarray, "rows length"]
+    places: Int[np.ndarray, " chosen"]  # Into the flattened rows.
+    targets: Int[np.ndarray, " chosen"]
+    weights: Float[np.ndarray, " chosen"]  # Sum to 1; 0 for padding.
+
+
+class Head(nnx.Module):
+    def __init__(self, config: BertConfig, *, rngs: nnx.Rngs) -> None:
+        width, small = config.hidden_size, nnx.initializers.normal(0.02)
+        self.transform = nnx.Linear(width, width, kernel_init=small, rngs=rngs)
+        self.transform_norm = layer_norm(config, rngs)
+        self.bias = nnx.Param(nnx.initializers.zeros(rngs(), (config.vocab_size,)))
+
+
+class MaskedLM(nnx.Module):
+    """A copy of a BERT, with its own head if it came with one and else a fresh one."""
+
+    def __init__(self, pretrained: Pretrained, *, rngs: nnx.Rngs) -> None:
+        self.bert: Bert = pretrained.bert.copied(rngs)
+        self.head = Head(self.bert.config, rngs=rngs)
+        if pretrained.head:
+            weights.assign(self.head, pretrained.head)
+
+    def __call__(self, batch: MaskedBatch) -> Float[Array, "chosen vocabulary"]:
+        """Logits at the chosen places only; the decoder is the word embeddings."""
+        hidden = self.bert(batch.ids, batch.owners)
+        chosen = hidden.reshape(batch.ids.size, -1)[batch.places]
+        chosen = self.head.transform_norm(gelu(self.head.transform(chosen)))
+        return self.bert.words.attend(chosen) + self.head.bias[...]
+
+
+class MaskedBatches:
+    """Batches of one shape, each a pure function of the seed and the step.
+
+    The texts are packed into rows once, and each epoch visits every row in a new order.
+    Of a batch's tokens other than [CLS] and [SEP], 15% are chosen; of those, 80% become
+    [MASK], 10% become a random token and 10% stay.
+    """
+
+    def __init__(
+        self, tokens: Tokens, pretrained: Pretrained, batch_size: int, seed: int
+    ) -> None:
+        if pretrained.mask_token is None:
+            raise JaxkgError(
+                "The text model has no mask token to be tuned with. "
+                "Set --text.tune_epochs=0."
+            )
+        if tokens.empty.all():
+            raise JaxkgError(
+                "All texts are empty, so there is nothing to tune BERT on."
+            )
+        self._seed = seed
+        self._mask_id = pretrained.tokenizer.get_vocab()[pretrained.mask_token]
+        self._vocabulary = pretrained.tokenizer.get_vocab_size()
+
+        tokens = tokens[np.random.default_rng(seed).permutation(len(tokens))]
+        tokens = tokens[~tokens.empty]
+        packer = Packer(tokens.lengths)
+        length = packer.row_length()
+        texts, places = packer.fill(len(tokens), length)
+        self._row_count = int(places[-1]) // length + 1
+        # One more row, all padding, fills up an epoch's last batch.
+        self._rows = tokens[texts].rows(places, self._row_count + 1, length)
+        share = min(1, batch_size / len(tokens))
+        self._rows_a_step = max(1, round(share * self._row_count))
+        self.steps_per_epoch = -(-self._row_count // self._rows_a_step)
+        self._order = functools.lru_cache(maxsize=2)(self._epoch_order)
+
+    def _epoch_order(self, epoch: int) -> Int[np.ndarray, "steps rows"]:
+        order = np.full((self.steps_per_epoch, self._rows_a_step), -1)
+        rng = np.random.default_rng([self._seed, 1, epoch])
+        order.flat[: self._row_count] = rng.permutation(self._row_count)
+        return order
+
+    def batch(self, step: int) -> MaskedBatch:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        ids, owners = (part[self._order(epoch)[index]] for part in self._rows)
+        rng = np.random.default_rng([self._seed, 2, step])
+
+        flat = owners.ravel()
+        inner = (flat[1:-1] >= 0) & (flat[:-2] == flat[2:]) & (flat[1:-1] == flat[2:])
+        candidates = 1 + np.flatnonzero(inner)
+        count = max(1, round(_CHOSEN_SHARE * len(candidates)))
+        chosen = rng.choice(candidates, count, replace=False)
+
+        places = np.zeros(int(_CHOSEN_SHARE * ids.size) + 1, np.int32)
+        places[:count] = chosen
+        targets = ids.ravel()[places]
+        fate, random = rng.random(count), rng.integers(self._vocabulary, size=count)
+        swapped = np.where(fate < 0.8, self._mask_id, random)
+        ids.flat[chosen] = np.where(fate < 0.9, swapped, targets[:count])
+        shares = (np.arange(len(places)) < count) / count
+        return MaskedBatch(ids, owners, places, targets, shares.astype(np.float32))

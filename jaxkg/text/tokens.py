@@ -1,0 +1,113 @@
+"""Texts as token ids, and their arrangement in rows of fixed length."""
+
+import bisect
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+from tokenizers import Tokenizer
+
+from jaxkg.pipeline.ragged import expand
+
+_TEXTS_AT_ONCE = 8192  # The tokenizer's results take far more room than their ids.
+_SHORTEST_ROW = 32
+
+
+class Rows(NamedTuple):
+    """BERT's input. `owners` numbers each token's text, and is -1 for padding."""
+
+    ids: Int[np.ndarray, "rows length"]
+    owners: Int[np.ndarray, "rows length"]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The ids of many texts, [CLS] and [SEP] included, in one flat array."""
+
+    ids: Int[np.ndarray, " tokens"]
+    starts: Int[np.ndarray, " texts"]
+    lengths: Int[np.ndarray, " texts"]
+    cut: Bool[np.ndarray, " texts"]
+
+    @classmethod
+    def of(cls, texts: Sequence[str], tokenizer: Tokenizer, limit: int) -> "Tokens":
+        """A text over `limit` loses its end; an empty one is just [CLS] [SEP]."""
+        pieces = [np.empty(0, np.int32)]
+        counts: list[int] = []
+        for first in range(0, len(texts), _TEXTS_AT_ONCE):
+            some = list(texts[first : first + _TEXTS_AT_ONCE])
+            rows = [encoded.ids for encoded in tokenizer.encode_batch_fast(some)]
+            counts += map(len, rows)
+            rows = [r if len(r) <= limit else r[: limit - 1] + r[-1:] for r in rows]
+            pieces.append(np.fromiter(itertools.chain.from_iterable(rows), np.int32))
+        whole = np.array(counts, np.int64)
+        lengths = np.minimum(whole, limit)
+        starts = np.cumsum(lengths) - lengths
+        return cls(np.concatenate(pieces), starts, lengths, whole > limit)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Tokens":
+        return Tokens(
+            self.ids, self.starts[chosen], self.lengths[chosen], self.cut[chosen]
+        )
+
+    @property
+    def empty(self) -> Bool[np.ndarray, " texts"]:
+        return self.lengths <= 2
+
+    def as_bytes(self) -> list[bytes]:
+        flat, size = self.ids.tobytes(), self.ids.itemsize
+        spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
+        return [flat[start * size : (start + n) * size] for start, n in spans]
+
+    def rows(self, places: Int[np.ndarray, " texts"], count: int, length: int) -> Rows:
+        """Puts text i at `places[i]` in `count` rows, which are numbered as one."""
+        owners, targets = expand(places, self.lengths)
+        rows = Rows(*np.zeros((2, count, length), np.int32))
+        rows.owners[:] = -1
+        rows.owners.flat[targets] = owners
+        rows.ids.flat[targets] = self.ids[expand(self.starts, self.lengths)[1]]
+        return rows
+
+
+class Packer:
+    """Fills rows with whole texts, the longest that fits first.
+
+    Almost no token is then padding, and one row length serves texts of any mix of
+    shorter lengths, so BERT compiles once or twice.
+    """
+
+    def __init__(self, lengths: Int[np.ndarray, " texts"]) -> None:
+        self._waiting: dict[int, list[int]] = defaultdict(list)
+        for text, length in enumerate(lengths.tolist()):
+            self._waiting[length].append(text)
+        self._lengths = sorted(self._waiting)
+
+    def __bool__(self) -> bool:
+        return bool(self._lengths)
+
+    def row_length(self) -> int:
+        """The power of two that holds the longest text left."""
+        return max(_SHORTEST_ROW, 1 << (self._lengths[-1] - 1).bit_length())
+
+    def fill(
+        self, count: int, length: int
+    ) -> tuple[Int[np.ndarray, " taken"], Int[np.ndarray, " taken"]]:
+        """Takes texts for up to `count` rows; gives them and their rising places."""
+        texts, places = [], []
+        for row in range(count):
+            room = length
+            while fitting := bisect.bisect_right(self._lengths, room):
+                size = self._lengths[fitting - 1]
+                texts.append(self._waiting[size].pop())
+                places.append((row + 1) * length - room)
+                room -= size
+                if not self._waiting[size]:
+                    del self._lengths[fitting - 1]
+        return np.array(texts), np.array(places)
