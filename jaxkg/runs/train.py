@@ -8,15 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxkg.config.files import read_config, read_preset
-from jaxkg.config.settings import Settings, checked
-from jaxkg.data.dataset import Dataset
-from jaxkg.data.loading import load_dataset
+from jaxkg.config.files import read_config
+from jaxkg.config.settings import checked
 from jaxkg.errors import JaxkgError
-from jaxkg.progress import say
 from jaxkg.runs.checks import check_link_settings
 from jaxkg.runs.choices import choose_link_settings
 from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
 
@@ -64,7 +62,7 @@ def _train(
 ) -> None:
     folder = RunFolder(path)
     folder.require_writable(overwrite)
-    preset, asked, dataset = _read(data, preset, given)
+    preset, asked, dataset = read_link_data(data, preset, given)
     check_link_settings(asked)
     with folder.writing(overwrite=overwrite) as work:
         started = {"preset": preset, "data": dataset.fingerprint()}
@@ -82,29 +80,6 @@ def _train(
             (work / "data").mkdir()
             dataset.save(work / "data")
         train_links(dataset, work.settings(), work)
-
-
-def _read(
-    data: Any, preset: str | None, given: dict[str, Any]
-) -> tuple[str, Settings, Dataset]:
-    name = preset or "complex"
-    settings = Settings().updated(read_preset(name) | given)
-    dataset = load_dataset(
-        data,
-        settings.data,
-        seed=settings.seed,
-        held_out_relations=settings.eval.relations,
-    )
-    for note in dataset.notes:
-        say(note)
-    say(
-        f"{len(dataset.entities):,} entities, {len(dataset.relations):,} relations; "
-        f"{len(dataset.train):,} training, {len(dataset.valid):,} validation and "
-        f"{len(dataset.test):,} test triples."
-    )
-    if not preset:
-        say("Preset complex: the default for links between known entities.")
-    return name, settings, dataset
 
 
 def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
