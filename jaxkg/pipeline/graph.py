@@ -175,6 +175,18 @@ class Graph:
             degrees.astype(np.int32).reshape(-1, 2),
         )
 
+    @cached_property
+    def starts(self) -> Int[np.ndarray, " entities+1"]:
+        """Where each entity's edges start in `incoming`."""
+        return np.concatenate([[0], np.cumsum(self.incoming.degrees[:-1].sum(axis=1))])
+
+    def edges_into(
+        self, entities: Int[np.ndarray, " entities"]
+    ) -> tuple[Int[np.ndarray, " edges"], Int[np.ndarray, " edges"]]:
+        """For each edge that they receive, a place in `entities` and in `incoming`."""
+        starts = self.starts[entities]
+        return expand(starts, self.starts[entities + 1] - starts)
+
     def whole(self, tiling: Tiling | None = None) -> Edges:
         """Every edge, with a row for each entity; by default in the least room."""
         incoming = self.incoming
