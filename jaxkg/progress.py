@@ -16,7 +16,7 @@ def say(note: str) -> None:
 def bar(description: str, total: int, unit: str, **options: Any) -> tqdm:
     """A bar on a screen; in a log file, a line every half minute."""
     if _is_log():
-        line = "{l_bar}{r_bar}\n"
+        line = "{desc}: {n:,}/{total:,}, {remaining} left, {rate_fmt}{postfix}\n"
         options |= {
             "delay": 30,
             "mininterval": 30,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxkg
-from jaxkg.cli.flags import Command, Option
+from jaxkg.cli.flags import READING, Command, Option
 from jaxkg.cli.output import JSON, show_metrics
 from jaxkg.progress import say
 
@@ -44,7 +44,11 @@ COMMANDS = {
         {
             "split": Option(str, "test (the default) or valid."),
             "triples": Option(str, "A file of true triples to rank instead."),
+            "graph": Option(
+                str, "Rank within this graph; text models allow new entities."
+            ),
             **JSON,
         },
+        settings=("eval.protocol", "eval.relations", "eval.batch_size", *READING),
     ),
 }

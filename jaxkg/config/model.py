@@ -1,6 +1,7 @@
 """Settings for the model: its scorer and the scorer's own options."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from jaxkg.config.fields import setting
 
@@ -17,6 +18,11 @@ class ModelSettings:
     entity_bias: bool = setting(False, "Add a learned number to each entity's scores.")
     dropout: float = setting(
         0.0, "Dropout on a query's entity and relation vectors.", least=0, below=1
+    )
+    text: Literal["input", "joined"] = setting(
+        "input",
+        "With a text model. input: its frozen vectors feed the graph layers; joined: "
+        "they start a learned table that is joined to the layers' output, beyond dim.",
     )
 
     # Each of these goes to the scorers whose constructor names it.

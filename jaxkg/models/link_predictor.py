@@ -84,6 +84,7 @@ class LinkPredictor(nnx.Module):
         scorer: Scorer,
         *,
         encoder: nnx.Module | None = None,
+        joined: nnx.Module | None = None,
         bias: Float[Array, " entities"] | None = None,
         similar: Int[Array, "edges 2"] | None = None,
         reciprocal: bool = True,
@@ -94,6 +95,7 @@ class LinkPredictor(nnx.Module):
         self.relations = nnx.Param(relations)
         self.scorer = scorer
         self.encoder: Any = encoder
+        self.joined: Any = joined  # A second source, which goes round the encoder.
         self.bias = None if bias is None else Table(bias)
         # The densifier's (sender, receiver) edges live here, so checkpoints hold them.
         self.similar = None if similar is None else nnx.Variable(similar)
@@ -105,6 +107,8 @@ class LinkPredictor(nnx.Module):
         vectors, relations = self.source(), self.relations[...]
         if self.encoder is not None:
             vectors, relations = self.encoder(vectors, relations, edges)
+        if self.joined is not None:
+            vectors = jnp.hstack([vectors, self.joined()[: len(vectors)]])
         bias = None if self.bias is None else self.bias[: len(vectors)]
         candidates = Candidates(vectors, bias)
         return Encoded(

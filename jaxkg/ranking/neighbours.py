@@ -50,7 +50,7 @@ def similarity_edges(
     wanted: Int[np.ndarray, " entities"],
     senders: Int[np.ndarray, " senders"],
     *,
-    least_cosine: float = -np.inf,
+    least_cosine: float | None = None,
 ) -> Int[np.ndarray, "edges 2"]:
     """(sender, receiver) edges: i receives from its `wanted[i]` nearest other senders.
 
@@ -63,7 +63,9 @@ def similarity_edges(
     most = int(wanted.max())
     cosines, rows = nearest(vectors[receivers], vectors[senders], most + 1)
     found = senders[rows]
-    usable = (rows >= 0) & (found != receivers[:, None]) & (cosines >= least_cosine)
+    usable = (rows >= 0) & (found != receivers[:, None])
+    if least_cosine is not None:
+        usable &= cosines >= least_cosine
     order = np.argsort(~usable, axis=1, kind="stable")[:, :most]
     edges = np.stack(np.broadcast_arrays(found, receivers[:, None]), axis=-1)
     edges = np.where(usable[..., None], edges, -1)

@@ -108,7 +108,7 @@ def count_rivals(
 
     zeros = jnp.zeros(len(answers), jnp.int32)
     counts, finite = _scan(scoring, queries, excluded, block, fold, (zeros, zeros))
-    return *counts, finite
+    return counts[0], counts[1], finite
 
 
 @functools.partial(jax.jit, static_argnames=("k", "block"))
@@ -134,7 +134,7 @@ def top_k(
 
     nothing = jnp.full((batch, k), -jnp.inf), jnp.full((batch, k), -1)
     best, finite = _scan(scoring, queries, excluded, block, fold, nothing)
-    return *best, finite
+    return best[0], best[1], finite
 
 
 def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:

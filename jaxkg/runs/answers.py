@@ -1,7 +1,5 @@
 """Scores of whole triples, and the likeliest completions of partial ones."""
 
-from typing import Any
-
 import jax
 import numpy as np
 import pyarrow as pa
@@ -12,6 +10,7 @@ from jaxkg.models.link_predictor import Encoded
 from jaxkg.ranking import scan
 from jaxkg.runs.labelled import labelled
 from jaxkg.runs.rows import Rows
+from jaxkg.runs.trained import Trained
 
 
 def score(
@@ -32,14 +31,14 @@ def _score(encoded: Encoded, triples: Array) -> Array:
 
 
 def predict(
-    run: Any,
+    trained: Trained,
     head: str | None,
     relation: str | None,
     tail: str | None,
     top: int,
     include_known: bool,
 ) -> Rows:
-    dataset, known = run.dataset, run.setup.evaluator.known
+    dataset, known = trained.dataset, trained.setup.evaluator.known
     if [head, relation, tail].count(None) != 1:
         raise JaxkgError("Give two of head, relation and tail.")
     count = len(dataset.relations)
@@ -47,7 +46,7 @@ def predict(
         ends = dataset.entities.id_of(head), dataset.entities.id_of(tail)
         triples = np.array([(ends[0], r, ends[1]) for r in range(count)])
         triples = triples[include_known | ~known.contains(*triples.T)]
-        scores = score(run.encoded, triples)
+        scores = score(trained.encoded, triples)
         order = np.argsort(-scores, kind="stable")[:top]
         triples, scores = triples[order], scores[order]
     else:
@@ -60,7 +59,7 @@ def predict(
         excluded[0, entity] |= not np.any(facts[:, 0] == facts[:, 2])
         k = min(top, len(dataset.entities))
         best, ids, finite = jax.device_get(
-            scan.top_k(run.encoded, (entity, signed), excluded, k=k)
+            scan.top_k(trained.encoded, (entity, signed), excluded, k=k)
         )
         scan.require_finite(finite)
         scores, ids = best[best > -np.inf], ids[best > -np.inf]

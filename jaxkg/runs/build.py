@@ -5,7 +5,6 @@ import inspect
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -31,42 +30,31 @@ def scorer_class(name: str) -> type[Scorer]:
     return SCORERS[name]
 
 
-def build_scorer(settings: Settings, rngs: nnx.Rngs) -> Scorer:
-    """Passes the scorer each `model.*` setting that its constructor names."""
-    cls = scorer_class(settings.model.scorer)
-    named = inspect.signature(cls.__init__).parameters
-    options: dict[str, Any] = {
-        name: value
-        for name, value in dataclasses.asdict(settings.model).items()
-        if name in named and value is not None
-    }
-    return cls(**options, rngs=rngs)
-
-
 def build_link_predictor(
     settings: Settings,
     entity_count: int,
     relation_count: int,
     *,
-    features: Float[Array | np.ndarray, "entities width"] | None = None,
+    features: Float[Array, "entities width"] | None = None,
     similarity_edges: int = 0,
 ) -> LinkPredictor:
-    rngs = nnx.Rngs(settings.seed)
-    scorer = build_scorer(settings, rngs)
-    source: nnx.Module
+    rngs, dim = nnx.Rngs(settings.seed), settings.model.dim
+    assert dim
+    joined = None
+    if features is not None and settings.model.text == "joined":
+        joined, features = TableSource(features), None
+    scorer = _build_scorer(settings, dim + (joined().shape[1] if joined else 0), rngs)
+    source: Any
     if features is None:
-        source, width = (
-            TableSource(scorer.init_entities(rngs(), entity_count)),
-            scorer.dim,
-        )
+        source = TableSource(scorer.init_entities(rngs(), entity_count)[:, :dim])
     else:
-        source, width = FeatureSource(jnp.asarray(features)), features.shape[1]
+        source = FeatureSource(features)
     encoder = None
     if settings.graph.encoder != "none":
         encoder = build_encoder(
             settings.graph,
-            in_dim=width,
-            dim=scorer.dim,
+            in_dim=source().shape[1],
+            dim=dim,
             relation_count=relation_count,
             relation_dim=scorer.relation_dim,
             rngs=rngs,
@@ -76,9 +64,22 @@ def build_link_predictor(
         scorer.init_relations(rngs(), 2 * relation_count),
         scorer,
         encoder=encoder,
+        joined=joined,
         bias=jnp.zeros(entity_count) if settings.model.entity_bias else None,
         similar=jnp.full((similarity_edges, 2), -1) if similarity_edges else None,
         reciprocal=settings.model.reciprocal,
         dropout=settings.model.dropout,
         rngs=rngs,
     )
+
+
+def _build_scorer(settings: Settings, dim: int, rngs: nnx.Rngs) -> Scorer:
+    """Passes the scorer each `model.*` setting that its constructor names."""
+    cls = scorer_class(settings.model.scorer)
+    named = inspect.signature(cls.__init__).parameters
+    options: dict[str, Any] = {
+        name: value
+        for name, value in dataclasses.asdict(settings.model).items()
+        if name in named and name != "dim" and value is not None
+    }
+    return cls(dim, **options, rngs=rngs)

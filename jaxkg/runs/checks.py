@@ -27,8 +27,12 @@ def check_link_settings(settings: Settings) -> None:
         raise JaxkgError(
             "graph.densify_degree needs a graph.encoder to read its edges."
         )
-    if graph.similarity_threshold is not None and not settings.text.model:
-        raise JaxkgError("graph.similarity_threshold compares texts: set text.model.")
+    fixed_edges = graph.similarity_threshold is not None
+    if fixed_edges and not (settings.text.model and graph.densify_degree):
+        raise JaxkgError(
+            "graph.similarity_threshold needs text.model, for the texts to compare, "
+            "and graph.densify_degree, for the most edges that an entity receives."
+        )
 
 
 def _check_scorer(settings: Settings) -> None:

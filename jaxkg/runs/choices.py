@@ -31,7 +31,7 @@ def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
     assert train.batch_size
     steps_per_epoch = 2 * facts / train.batch_size
     epochs = train.epochs or int(np.clip(10_000 / steps_per_epoch, 5, 60))
-    chosen = {"train.epochs": epochs, "eval.every": max(1, epochs // 10)}
+    chosen: dict = {"train.epochs": epochs, "eval.every": max(1, epochs // 10)}
     if train.regime in ("shared", "sampled"):
         chosen["train.negatives"] = 1024 if train.regime == "shared" else 64
     if settings.graph.encoder != "none":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -57,7 +58,10 @@ class LinkSetup:
 
     def new_model(self) -> LinkPredictor:
         # One compiled program, where eager initialisers would compile dozens.
-        return jax.jit(self._build)(self.features)
+        model = jax.jit(self._build)(self.features)
+        if self.settings.graph.similarity_threshold is not None:
+            self._link_similar(model, self.features, self.pool)
+        return model
 
     def abstract_model(self) -> LinkPredictor:
         return jax.eval_shape(self._build, self.features)
@@ -91,19 +95,29 @@ class LinkSetup:
         """Renews the model's similarity edges, among some entities or all of them."""
         if model.similar is None:
             return
-        threshold = self.settings.graph.similarity_threshold
-        among = np.arange(len(self.degrees)) if among is None else among
+        everyone = np.arange(len(self.degrees))
+        vectors = self.compared_vectors(model)
+        self._link_similar(model, vectors, everyone if among is None else among)
+
+    def compared_vectors(self, model: LinkPredictor) -> Any:
+        """What similarity is measured on: the outputs, or for fixed edges the texts."""
+        if self.settings.graph.similarity_threshold is None:
+            return self.encode(model).candidates.vectors
+        return self.features
+
+    def similarity_edges(
+        self, vectors: Any, receivers: np.ndarray, senders: np.ndarray
+    ) -> Int[np.ndarray, "edges 2"]:
         wanted = np.zeros_like(self.degrees)
-        wanted[among] = self.wanted_edges[among]
-        if threshold is None:
-            vectors = np.asarray(self.encode(model).candidates.vectors)
-            edges = similarity_edges(vectors, wanted, among)
-        else:
-            assert self.features is not None
-            edges = similarity_edges(
-                self.features, wanted, among, least_cosine=threshold
-            )
-        model.similar[...] = padded(edges, len(model.similar[...]), -1)
+        wanted[receivers] = self.wanted_edges[receivers]
+        least = self.settings.graph.similarity_threshold
+        return similarity_edges(
+            np.asarray(vectors), wanted, senders, least_cosine=least
+        )
+
+    def _link_similar(self, model: Any, vectors: Any, among: np.ndarray) -> None:
+        edges = self.similarity_edges(vectors, among, among)
+        model.similar[...] = jnp.asarray(padded(edges, len(model.similar[...]), -1))
 
     def task(self) -> Task[LinkPredictor]:
         dataset, settings, pool = self.dataset, self.settings, self.pool
@@ -118,9 +132,8 @@ class LinkSetup:
             in_use = np.isin(np.arange(graph.entity_count), pool)
             return Feed(batches.over(graph), graph.whole()._replace(outputs=in_use))
 
-        refreshes = (
-            self.wanted_edges.any() and settings.graph.similarity_threshold is None
-        )
+        fixed = settings.graph.similarity_threshold is not None
+        refreshes = self.wanted_edges.any() and not fixed
         return Task(
             LinkObjective.of(settings),
             batches.steps_per_epoch,
@@ -152,9 +165,8 @@ class LinkSetup:
     @functools.cached_property
     def _validation(self) -> Int[np.ndarray, "triples 3"]:
         triples = self.evaluator.reported(self.dataset.valid)
-        return np.random.default_rng(0).permutation(triples)[
-            : self.settings.eval.sample
-        ]
+        shuffled = np.random.default_rng(0).permutation(triples)
+        return shuffled[: self.settings.eval.sample]
 
     def validate(self, model: LinkPredictor) -> dict[str, float]:
         self.densify(model)

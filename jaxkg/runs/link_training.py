@@ -13,6 +13,7 @@ from jaxkg.progress import say
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.stages import Stage
+from jaxkg.runs.texts import entity_features
 from jaxkg.runs.trials import choose_penalty_weight
 from jaxkg.training.history import History
 from jaxkg.training.loop import fit
@@ -20,6 +21,8 @@ from jaxkg.training.loop import fit
 
 def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None:
     setup = LinkSetup(dataset, settings)
+    if settings.text.model:
+        setup = dataclasses.replace(setup, features=entity_features(setup, folder))
     if settings.train.penalty_weight is None:
         settings = settings.updated(
             {"train.penalty_weight": choose_penalty_weight(setup)}

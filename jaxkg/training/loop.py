@@ -136,7 +136,8 @@ class _Trainer(Generic[Model]):
         return self.stepper.merge(*self.state[:2], self.features)
 
     def best_model(self) -> Model:
-        return self.stepper.merge(*(self.best or self.state[:2]), self.features)
+        params, buffers = self.best or self.state[:2]
+        return self.stepper.merge(params, buffers, self.features)
 
     def blocks(self) -> Iterator[tuple[int, float]]:
         """Trains a block at a time, yielding its step count and mean loss."""

@@ -51,7 +51,8 @@ class Stepper:
         Steps consume the model's arrays, so use only merged models afterwards.
         """
         model.train()
-        graphdef, params, features, buffers = nnx.split(model, nnx.Param, Features, ...)
+        parts: Any = nnx.split(model, nnx.Param, Features, ...)
+        graphdef, params, features, buffers = parts
         state = State(params, buffers, jax.jit(optimizer.direction().init)(params))
         return cls(graphdef, objective, optimizer, precision), state, features
 
