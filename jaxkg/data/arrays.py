@@ -19,7 +19,7 @@ def strings(values: Iterable[str] | pa.Array | pa.ChunkedArray) -> pa.Array:
         return values.cast(TEXT).combine_chunks()
     if isinstance(values, pa.Array):
         return values.cast(TEXT)
-    encoded = [value.encode(errors="replace") for value in values]
+    encoded = [str(value).encode(errors="replace") for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(TEXT, len(encoded), buffers)

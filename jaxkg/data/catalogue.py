@@ -15,7 +15,7 @@ class Release:
     """Where a dataset is published. Archives are unpacked into one flat folder."""
 
     files: dict[str, str]  # Each address, with its SHA-256.
-    columns: tuple[str, ...] = ("1", "2", "3")
+    columns: tuple[str, ...] | None = None
     trim: bool = False  # Only where the authors' own reader trims.
 
 

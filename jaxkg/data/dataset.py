@@ -49,14 +49,14 @@ class Dataset:
             for column in table.columns:
                 text = column.combine_chunks()
                 lengths = numbers(pc.binary_length(text))
-                digest.update(lengths)
+                digest.update(lengths.data)
                 if lengths.any():
                     _, offsets, characters = text.buffers()
                     start = np.frombuffer(offsets, np.int64)[text.offset]
                     digest.update(characters.slice(start, lengths.sum()))
         for triples in (self.train, self.valid, self.test):
             digest.update(repr(len(triples)).encode())
-            digest.update(np.ascontiguousarray(triples, np.int32))
+            digest.update(np.ascontiguousarray(triples, np.int32).data)
         return digest.hexdigest()[:16]
 
     def save(self, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,8 +17,8 @@ from jaxkg.errors import JaxkgError
 
 MOST_ROW_BYTES = 1 << 20
 MOST_COLUMNS = 1000
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", " ": "space"}
-_QUOTED = r'^"([^"]|"")*"$'
 
 
 def read_utf8(path: Path) -> tuple[bytes, str]:
@@ -25,25 +26,28 @@ def read_utf8(path: Path) -> tuple[bytes, str]:
     import charset_normalizer
 
     with pa.input_stream(path) as stream:
-        text = charset_normalizer.from_bytes(
+        readings = charset_normalizer.from_bytes(
             stream.read(),
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            cp_isolation=list(_ENCODINGS),
             threshold=float("inf"),  # Ids and IRIs look like noise, and are not.
             preemptive_behaviour=False,
-        ).best()
-    if text is None or b"\0" in (content := text.output()):
-        raise JaxkgError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "
-            "or give it the ending of its format, such as .gz, .xlsx or .parquet."
         )
-    names = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-    return content, names.get(text.encoding, text.encoding)
+    # `best()` judges by language, and takes UTF-8 labels like "TNFα" for Windows-1252.
+    text = min(readings, key=lambda text: text.encoding == "cp1252", default=None)
+    if text is None or b"\0" in (content := text.output()):
+        cause = "other bytes" if text is None else "NUL characters"
+        raise JaxkgError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252: it has {cause}. "
+            "Save it as UTF-8, or give it its format's ending, such as .gz or .xlsx."
+        )
+    return content, _ENCODINGS.get(text.encoding, text.encoding)
 
 
 def first_rows(content: bytes, delimiter: str) -> list[list[str]]:
     """The rows at the top of the file, from which its layout is judged."""
     top = content[:MOST_ROW_BYTES].decode(errors="ignore")
-    return _parse(io.StringIO(top, newline=None).readlines()[:200], delimiter)
+    lines = itertools.islice(io.StringIO(top, newline=None), 200)
+    return _parse(lines, delimiter, quoting=delimiter != "\t")
 
 
 def usual(counts: Iterable[int]) -> int:
@@ -88,7 +92,7 @@ def choose_delimiter(path: Path, content: bytes, given: str | None, least: int) 
 
 
 def read_columns(
-    path: Path, content: bytes, delimiter: str, *, skip: int, width: int
+    path: Path, content: bytes, delimiter: str, *, skip: int, width: int, quoting: bool
 ) -> tuple[list[pa.Array], np.ndarray]:
     """All rows after the first `skip` lines, and the line on which each starts.
 
@@ -98,8 +102,6 @@ def read_columns(
         raise JaxkgError(
             f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}."
         )
-    _check_row_sizes(path, content)
-    quoting = delimiter != "\t" and b'"' in content
     uneven: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -136,7 +138,7 @@ def read_columns(
     count = len(table) + len(uneven)
     del table
 
-    rows = _parse(uneven.values(), delimiter)
+    rows = _parse(uneven.values(), delimiter, quoting)
     if uneven:
         is_uneven = np.zeros(count, bool)
         is_uneven[list(uneven)] = True
@@ -159,27 +161,33 @@ def read_columns(
     return columns, lines
 
 
-def unquoted(columns: list[pa.Array]) -> list[pa.Array] | None:
-    """Tab-separated columns without the quotes that a spreadsheet or R put there.
+def has_quoted_fields(content: bytes, delimiter: str) -> bool:
+    """Between tabs, a quotation mark is text unless the whole file shows otherwise.
 
-    Returns None where quotation marks are part of the text, as they usually are.
+    Spreadsheets quote just the fields that need it, and R quotes every label.
     """
-    marked = [cells.filter(pc.match_substring(cells, '"')) for cells in columns]
-    quoted = pa.concat_arrays(marked)
-    if not len(quoted) or not flags(pc.match_substring_regex(quoted, _QUOTED)).all():
-        return None
-    needed = flags(pc.match_substring_regex(quoted, r'^".*[",;].*"$')).all()
-    whole = sum(len(cells) == len(columns[0]) for cells in marked)
-    if not needed and whole < 2:
-        return None
-    bare = (pc.replace_substring_regex(cells, r'^"(.*)"$', r"\1") for cells in columns)
-    return [pc.replace_substring(cells, '""', '"') for cells in bare]
+    if delimiter != "\t" or b'"' not in content:
+        return b'"' in content
+    text = pa.Array.from_buffers(
+        TEXT,
+        1,
+        [None, pa.py_buffer(np.array([0, len(content)])), pa.py_buffer(content)],
+    )
+    # A field with both tabs and line breaks would be several rows, run together.
+    one_line, no_tabs = r'(?:[^"\r\n]|"")*', r'(?:[^"\t]|"")*'
+    needed = rf'"{one_line}(?:""|[,;\t]){one_line}"|"{no_tabs}\n{no_tabs}"'
+    quoted = rf'"{one_line}"|"{no_tabs}"'
+    for field in (rf'{needed}|[^"\t\r\n]*', rf"{quoted}|[-+.\d]*"):
+        whole = rf"^(?:(?:{field})(?:[\t\r\n]|$))*$"
+        if pc.match_substring_regex(text, whole).true_count:
+            return True
+    return False
 
 
-def _parse(lines: Iterable[str], delimiter: str) -> list[list[str]]:
+def _parse(lines: Iterable[str], delimiter: str, quoting: bool) -> list[list[str]]:
     """Parses each line by itself, so that an open quote cannot swallow the next."""
-    if delimiter == "\t":
-        return [line.rstrip("\n").split("\t") for line in lines]
+    if not quoting:
+        return [line.rstrip("\n").split(delimiter) for line in lines]
     limit = csv.field_size_limit(4 * MOST_ROW_BYTES)
     try:
         return [
@@ -190,7 +198,7 @@ def _parse(lines: Iterable[str], delimiter: str) -> list[list[str]]:
         csv.field_size_limit(limit)
 
 
-def _check_row_sizes(path: Path, content: bytes) -> None:
+def check_row_sizes(path: Path, content: bytes) -> None:
     start = 0
     while (end := start + MOST_ROW_BYTES + 1) <= len(content):
         last = content.rfind(b"\n", start, end)

@@ -8,6 +8,9 @@ import itertools
 
 import numpy as np
 
+from jaxkg.data.arrays import strings
+from jaxkg.data.triples import LabelledTriples
+
 Fact = tuple[str, str, str]
 
 _LANGUAGES = {
@@ -49,6 +52,12 @@ _LEFT_OUT = 0.05
 
 # True, and always left out: the answer to the manual's first query.
 EXAMPLE: Fact = ("Ada Martin", "speaks", "French")
+
+
+def demo_triples() -> LabelledTriples:
+    heads, relations, tails = map(strings, zip(*demo_facts()[0], strict=True))
+    note = f"demo: {len(heads):,} generated facts about made-up families."
+    return LabelledTriples(heads, relations, tails, (note,), "demo, row {}".format)
 
 
 def demo_facts() -> tuple[list[Fact], list[Fact]]:

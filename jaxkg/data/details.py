@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxkg.data.arrays import indices, numbers, strings
@@ -29,6 +30,8 @@ def with_details(
     """
     table = read_table(source, least_columns=2, is_header=_is_header)
     key, places = _find_columns(table)
+    if unused := len(table.columns) - len({key, *places.values()}):
+        table = table.noting(f"{counted(unused, 'other column')} went unused.")
     if trim:
         table = table.trimmed([key, *places.values()])
     table = _without_repeats(table, key, list(places.values()))
@@ -48,12 +51,14 @@ def with_details(
 
     rows = np.full(len(vocabulary), -1)
     rows[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
-    chosen = pc.if_else(indices(rows >= 0).cast("bool"), indices(rows), None)
     before = vocabulary.details()
     for detail, place in places.items():
-        column = table.columns[place].take(chosen)
-        filled = pc.coalesce(column, before.get(detail, strings([""])[0]))
-        vocabulary = replace(vocabulary, **{detail: filled})
+        # A label that is not listed takes its cell from what follows the table's rows.
+        old = before.get(detail, strings([""]))
+        kept = len(table) + np.arange(len(vocabulary)) % len(old)
+        cells = pa.concat_arrays([table.columns[place], strings(old)])
+        column = cells.take(indices(np.where(rows < 0, kept, rows)))
+        vocabulary = replace(vocabulary, **{detail: column})
     for lack, details in (("text", ("names", "descriptions")), ("type", ("types",))):
         given = [getattr(vocabulary, name) for name in details if name in places]
         lengths = sum(numbers(pc.binary_length(column)) for column in given)
@@ -66,10 +71,15 @@ def with_details(
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
-    cells = {plain(cell) for cell in row}
+    cells = [plain(cell) for cell in row]
     roles = [_IDS, *_NAMES.values()]
-    found = sum(not cells.isdisjoint(map(plain, names)) for names in roles)
-    return found >= 2 or "id" in cells
+    if sum(any(plain(name) in cells for name in names) for names in roles) >= 2:
+        return True
+    return "id" in cells[:1] or any(
+        cell in ("name", "description", "type")
+        and not any(other[place : place + 1] == [row[place]] for other in below)
+        for place, cell in enumerate(cells[1:], 1)
+    )
 
 
 def _find_columns(table: Table) -> tuple[int, dict[str, int]]:
@@ -84,8 +94,8 @@ def _find_columns(table: Table) -> tuple[int, dict[str, int]]:
             f"({table.describe_columns()}). Rename those that it has."
         )
     key = table.find(*_IDS)
-    if key is None:  # Whatever the ids are called, they come first.
-        key = 0
+    if key is None:  # The first column under another name, or else the names.
+        key = places.get("names", 0) if 0 in places.values() else 0
     return key, places
 
 

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import re
+import zlib
 from collections import Counter
 from typing import Any
 
@@ -24,6 +26,8 @@ FORMATS = {
     ".xml": "RDF_XML",
 }
 _BATCH = 100_000
+# The parser gives `[]` a name like this, which would change from run to run.
+_RANDOM_NAME = re.compile("[0-9a-f]{20,32}")
 
 
 def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
@@ -38,7 +42,9 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
     batches: list[list[pa.Array]] = []
     with opening(source) as path, pa.input_stream(path) as stream:
         form = getattr(ox.RdfFormat, FORMATS[suffix(path)])
-        names_its_blanks = form in (ox.RdfFormat.N_TRIPLES, ox.RdfFormat.N_QUADS)
+        may_be_anonymous = form not in (ox.RdfFormat.N_TRIPLES, ox.RdfFormat.N_QUADS)
+        with pa.input_stream(path) as top:  # Keeps apart the `[]` of different files.
+            scope = f"{zlib.crc32(top.read(4096)):08x}"
         blanks: dict[str, int] = {}
 
         def label(term: Any) -> str:
@@ -46,8 +52,8 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
                 return term.value
             if isinstance(term, ox.BlankNode):
                 number = blanks.setdefault(term.value, len(blanks) + 1)
-                # The parser gives `[]` a random name, which would change every run.
-                return str(term) if names_its_blanks else f"_:{path.name}#{number}"
+                if may_be_anonymous and _RANDOM_NAME.fullmatch(term.value):
+                    return f"_:{scope}-{number}"
             tally["literals"] += isinstance(term, ox.Literal)
             return str(term)
 
@@ -83,8 +89,8 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
     )
     if tally["literals"]:
         return table.noting(
-            f"kept {counted(tally['literals'], 'triple')} with a literal, each distinct "
-            "literal as an entity; --data.literals=false skips them."
+            f"kept {counted(tally['literals'], 'triple')} with a literal, and each "
+            "distinct literal as an entity; --data.literals=false skips them."
         )
     if skipped := tally["read"] - count:
         return table.noting(f"skipped {counted(skipped, 'triple')} with a literal.")

@@ -32,6 +32,7 @@ def split(
     seed: int,
     relations: list[int] | None = None,
     with_test: bool = True,
+    capped: bool = True,
 ) -> tuple[Triples, Triples, Triples, str]:
     """Cuts distinct triples into train, valid and test, and says how.
 
@@ -40,12 +41,13 @@ def split(
     Args:
         relations: Only triples of these relations are held out.
         with_test: If false, only the validation half is cut.
+        capped: Whether the default share stops at `MOST_HELD_OUT` triples.
     """
     eligible = np.ones(len(triples), bool)
     if relations is not None:
         eligible = np.isin(triples[:, 1], relations)
     wanted = max(2, round(int(eligible.sum()) * settings.holdout))
-    if settings.holdout == DataSettings.holdout:
+    if capped and settings.holdout == DataSettings.holdout:
         wanted = min(wanted, MOST_HELD_OUT)
     parts = 2 if with_test else 1
     wanted = wanted * parts // 2

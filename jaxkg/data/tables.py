@@ -31,12 +31,12 @@ class Table:
     header: tuple[str, ...] | None
     lines: np.ndarray
     unit: str = "line"
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # The first says how the source was read.
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"
 
     def row(self, row: int) -> list[str]:
@@ -149,6 +149,8 @@ def read_table(
     else:
         name = os.fspath(source)
         with opening(source) as path:
+            if path.is_file() and not path.stat().st_size:
+                raise JaxkgError(f"{path} is empty.")
             if reader := records.READERS.get(suffix(path)):
                 grid = reader(path)
             else:
@@ -169,9 +171,7 @@ def read_table(
         if header or is_header(first, below):
             table = table.with_first_row_as_header()
 
-    if grid.form:
-        has = "no header" if table.header is None else "a header"
-        table = table.noting(f"{counted(len(table), 'row')}, {grid.form}, with {has}.")
+    table = table.noting(f"{counted(len(table), 'row')}, {grid.form}.")
     if titles:
         shown = " ".join(titles[0]).strip()[:60]
         table = table.noting(
@@ -197,20 +197,21 @@ def _read_text(
     path: Path, delimiter: str | None, least: int, is_header: HeaderTest
 ) -> records.Grid:
     content, encoding = delimited.read_utf8(path)
+    delimited.check_row_sizes(path, content)
     delimiter = delimited.choose_delimiter(path, content, delimiter, least)
-    top = delimited.first_rows(content, delimiter)
-    if not any(map(_filled, top)) and not content.strip():
+    if not (top := delimited.first_rows(content, delimiter)):
         raise JaxkgError(f"{path} is empty.")
     start = _start(top, is_header) if least > 1 else 0
     width = max(1, delimited.usual(len(row) for row in top[start:] if _filled(row)))
     if is_header(top[start], top[start + 1 :]):
         width = max(width, len(top[start]))
-    columns, lines = delimited.read_columns(
-        path, content, delimiter, skip=start, width=width
-    )
     form = f"{delimited.NAMES.get(delimiter, delimiter)}-separated {encoding}"
-    if delimiter == "\t" and b'"' in content and (bare := delimited.unquoted(columns)):
-        columns, form = bare, f"{form} with quoted fields"
+    quoting = delimited.has_quoted_fields(content, delimiter)
+    if quoting and delimiter == "\t":
+        form += " with quoted fields"
+    columns, lines = delimited.read_columns(
+        path, content, delimiter, skip=start, width=width, quoting=quoting
+    )
     titles = [row for row in top[:start] if _filled(row)]
     return records.Grid(columns, None, lines, "line", form, titles)
 

@@ -1,0 +1,99 @@
+"""Signs that a graph is not what its owner takes it for."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxkg.data.arrays import indices, numbers, strings
+from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.encoding import keys
+from jaxkg.data.files import counted
+from jaxkg.data.triples import LabelledTriples
+from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.errors import JaxkgError
+
+
+def check_relation_column(triples: LabelledTriples) -> None:
+    """Refuses a relation column that looks like entities, unless the user chose it."""
+    if triples.columns is None:
+        return
+    rows = indices(np.arange(0, len(triples), len(triples) // 50_000 + 1))
+    heads, relations, tails = (
+        cells.take(rows) for cells in (triples.heads, triples.relations, triples.tails)
+    )
+    h, r, t = (place + 1 for place in triples.columns)
+
+    def overlap(column: pa.Array, entities: pa.Array) -> float:
+        return pc.is_in(entities, column).true_count / len(entities)
+
+    def refusal(mend: str) -> JaxkgError:
+        return JaxkgError(
+            f"{triples.where(0)}: column {r}, with labels such as "
+            f"{relations[0].as_py()[:60]!r}, looks like entities and not relations. "
+            f"{mend}; if it is right, pass --data.columns={h},{r},{t}."
+        )
+
+    count = 0 if triples.relation_is_named else len(pc.unique(relations))
+    swaps = ((tails, heads, f"{h},{t},{r}"), (heads, tails, f"{r},{h},{t}"))
+    for suspect, entities, order in swaps:
+        ours, theirs = overlap(relations, entities), overlap(suspect, entities)
+        shares_labels = len(rows) >= 5 and ours > max(0.2, 4 * theirs)
+        is_more_varied = count >= max(10, 2 * len(pc.unique(suspect)))
+        if shares_labels or (is_more_varied and ours >= theirs):
+            raise refusal(
+                f"If the relations are those like {suspect[0].as_py()[:60]!r}, pass "
+                f"--data.columns={order}"
+            )
+    if count > max(200, len(rows) / 2):
+        raise refusal("Most rows have their own. Add a column of relations")
+
+
+def lookalikes(vocabulary: Vocabulary) -> list[str]:
+    """Labels that print alike: a no-break space, or an accent in two code points."""
+    labels = vocabulary.labels
+    unusual = labels.filter(pc.invert(pc.string_is_ascii(labels)))
+    seen = pc.replace_substring_regex(unusual, r"\p{Zs}", " ")
+    seen = pc.replace_substring_regex(seen, r"[\x{ad}\x{200b}\x{feff}]", "")
+    seen = strings(pc.utf8_normalize(seen, "NFD"))
+    codes = numbers(pc.dictionary_encode(seen).indices)
+    twins = np.bincount(codes)[codes] > 1
+    twins |= numbers(pc.string_is_ascii(seen)).astype(bool) & (
+        vocabulary.ids(seen) >= 0
+    )
+    if not twins.any():
+        return []
+    return [
+        f"Kept {counted(int(twins.sum()), vocabulary.kind + ' label')} apart from "
+        f"others that print alike, such as {unusual[twins.argmax()].as_py()[:60]!a}."
+    ]
+
+
+def unseen_and_leaked(dataset: Dataset) -> list[str]:
+    """Counts the held-out triples that would make the evaluation mislead."""
+    sizes = len(dataset.entities), len(dataset.relations)
+    entity_seen, relation_seen = (np.zeros(size, bool) for size in sizes)
+    entity_seen[dataset.train[:, ::2]] = True
+    relation_seen[dataset.train[:, 1]] = True
+    trained = keys(dataset.train, *sizes)  # Sorted, as `distinct` left them.
+
+    def in_training(triples: Triples) -> np.ndarray:
+        wanted = keys(triples, *sizes)
+        return trained[np.searchsorted(trained, wanted) % len(trained)] == wanted
+
+    tests = {
+        "an entity absent from training": lambda rows: (
+            ~entity_seen[rows[:, ::2]].all(1)
+        ),
+        "a relation absent from training": lambda rows: ~relation_seen[rows[:, 1]],
+        "a copy in training": in_training,
+    }
+    remarks = []
+    for fault, has_it in tests.items():
+        counts = [
+            f"{count:,} of {len(rows):,} {name}"
+            for name, rows in (("validation", dataset.valid), ("test", dataset.test))
+            if (count := has_it(rows).sum())
+        ]
+        if counts:
+            remarks.append(f"{' and '.join(counts)} triples have {fault}.")
+    return remarks
