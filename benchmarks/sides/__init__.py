@@ -1,0 +1,1 @@
+"""The sides of `steps.py`. Each has `describe()` and `trials(dataset, rounds)`."""
