@@ -1,7 +1,5 @@
 """CompGCN. Vashishth et al., 2020, https://arxiv.org/abs/1911.03082."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import jraph
@@ -17,8 +15,8 @@ from jaxkg.models.layers.base import (
     glorot,
     random_vectors,
 )
-from jaxkg.models.layers.edges import per_edge
-from jaxkg.models.layers.messages import multiply_blocks, sum_messages
+from jaxkg.models.layers.edges import centres, per_edge
+from jaxkg.models.layers.messages import sum_messages, weighted_product
 
 
 class CompGCN(RelationalLayer):
@@ -26,8 +24,8 @@ class CompGCN(RelationalLayer):
 
     φ is subtraction, product or circular correlation. Forward and inverse edges
     have a matrix each, and similarity edges count as forward. d_i is the number of
-    edges that i receives in that direction, and d_j the number of facts' edges that
-    j sends in it, at least 1.
+    edges that i receives in that direction, and d_j the number that j receives in
+    the other, at least 1: without similarity edges, the number that j sends.
     """
 
     def __init__(
@@ -50,62 +48,61 @@ class CompGCN(RelationalLayer):
         self.norm = batch_norm(dim, rngs)
 
     def __call__(self, graph: jraph.GraphsTuple, relations: Relations) -> Nodes:
-        nodes, matrices = graph.nodes, self.matrices[...]
-        types = jnp.concatenate([self.type_vectors(relations), self.loop[...]])
+        nodes, types = graph.nodes, self.type_vectors(relations)
+        loop, matrices = self.loop[...], self.matrices[...]
+        subtracts = self.composition == "subtraction"
         if self.composition == "correlation":
-            nodes, types, matrices = _in_frequencies(nodes, types, matrices)
-        compose = COMPOSITIONS[self.composition]
+            of_nodes, of_types, back = _correlation_as_product(nodes.shape[1])
+            nodes, types, matrices = nodes @ of_nodes, types @ of_types, back @ matrices
+            own = centres(graph) @ (of_nodes * (loop @ of_types) @ matrices[2])
+        elif subtracts:
+            own = (centres(graph) - loop) @ matrices[2]
+        else:
+            own = centres(graph) @ (loop.T * matrices[2])
 
         is_inverse = jnp.arange(len(types)) // self.relation_count == 1
         inverse = per_edge(graph, is_inverse.astype(jnp.int32))
         segments = 2 * graph.receivers + inverse
         scales = jax.lax.rsqrt(jnp.maximum(graph.edges.degrees.ravel(), 1))
-        # A node sends a forward edge for each inverse one that it receives.
         weights = scales[segments] * scales[2 * graph.senders + 1 - inverse]
-        count = len(graph.edges.outputs)
         sums = sum_messages(
             graph,
-            compose,
+            _weighted_difference if subtracts else weighted_product,
             (nodes, graph.senders),
             (types, graph.edges.types),
             weights=graph.edges.weights * weights,
             segments=segments,
-            segment_count=2 * count,
+            segment_count=2 * len(own),
         )
-        loops = compose(nodes[:count], types[-1:])
-        total = sums.reshape(count, -1) @ jnp.concatenate(matrices[:2])
-        total += loops.reshape(count, -1) @ matrices[2]
+        total = own + sums.reshape(len(own), -1) @ jnp.concatenate(matrices[:2])
         return self.norm(total / 3, mask=graph.edges.outputs[:, None])
 
 
-COMPOSITIONS: dict[str, Callable[[Array, Array], Array]] = {
-    "subtraction": jnp.subtract,
-    "product": jnp.multiply,
-    "correlation": multiply_blocks,
-}
+def _weighted_difference(weights: Array, sent: Array, types: Array) -> Array:
+    return weights * (sent - types)
 
 
-def _in_frequencies(
-    nodes: Float[Array, "rows in_dim"],
-    types: Float[Array, "types in_dim"],
-    matrices: Float[Array, "3 in_dim dim"],
+def _correlation_as_product(
+    dim: int,
 ) -> tuple[
-    Float[Array, "rows 2 frequencies"],
-    Float[Array, "types 2 2 frequencies"],
-    Float[Array, "3 2*frequencies dim"],
+    Float[np.ndarray, "dim terms"],
+    Float[np.ndarray, "dim terms"],
+    Float[np.ndarray, "terms dim"],
 ]:
-    """Correlation is `irfft(conj(rfft h) · rfft z)`: a 2 × 2 block at each frequency.
+    """A, B and C for which `irfft(conj(rfft h) · rfft z) = (h A * z B) C`.
 
-    So nodes are transformed once and not once an edge, and the inverse transform
-    is folded into the matrices that follow it.
+    So the Fourier transform runs once a node, its inverse folds into the layer's
+    matrices, and an edge costs one real product, which XLA runs fastest. At each
+    frequency, `(a + ib)(c + id) = (a + b) c (1 + i) − b (c + d) + i a (d − c)`.
     """
-    width = nodes.shape[-1]
-    spectra, waves = jnp.fft.rfft(nodes), jnp.fft.rfft(types)
-    blocks = jnp.array([[waves.real, waves.imag], [waves.imag, -waves.real]])
-    units = np.eye(width // 2 + 1)
-    inverse = np.fft.irfft(np.concatenate([units, 1j * units]), width)
+    waves = np.fft.rfft(np.eye(dim))
+    a, b, c, d = waves.real, -waves.imag, waves.real, waves.imag
+    units = np.eye(waves.shape[1])
+    # Whole vector registers make the edges' loops faster than the padding slows them.
+    padding = np.zeros((dim, -3 * len(units) % 16))
+    back = np.fft.irfft(np.concatenate([(1 + 1j) * units, -units, 1j * units]), dim)
     return (
-        jnp.stack([spectra.real, spectra.imag], axis=1),
-        jnp.moveaxis(blocks, 2, 0),
-        jnp.asarray(inverse, jnp.float32) @ matrices,
+        np.concatenate([a + b, b, a, padding], axis=1, dtype=np.float32),
+        np.concatenate([c, c + d, d - c, padding], axis=1, dtype=np.float32),
+        np.concatenate([back, padding.T], dtype=np.float32),
     )

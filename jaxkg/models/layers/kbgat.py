@@ -49,7 +49,7 @@ class KBGAT(RelationalLayer):
         logits = jax.nn.leaky_relu(logits + per_edge(graph, type_logits), 0.2)
         sums = sum_messages(
             graph,
-            jnp.add,
+            lambda attention, sent, types: attention * (sent + types),
             (sent, graph.senders),
             (types, graph.edges.types),
             weights=attend(graph, logits),

@@ -8,7 +8,7 @@ import jraph
 from jaxtyping import Array, Float, Int
 
 # Numbers in a chunk's largest array: a CPU's cache, or enough to keep a GPU busy.
-CPU_CHUNK = 2**17
+CPU_CHUNK = 2**18
 ACCELERATOR_CHUNK = 2**27
 
 Lookup = tuple[Array, Int[Array, " indices"]]
@@ -22,14 +22,15 @@ def sum_messages(
     segments: Int[Array, " edges"] | None = None,
     segment_count: int | None = None,
 ) -> Float[Array, "segments ..."]:
-    """Sums weighted messages by receiver, a checkpointed chunk of tiles at a time.
+    """Sums messages by receiver, a checkpointed chunk of tiles at a time.
 
     Args:
         graph: From `as_graph`.
-        message: Maps the looked-up rows to messages of shape (tiles, width, ...).
+        message: Maps the weights and the looked-up rows to weighted messages of
+            shape (tiles, width, dim), or (tiles, width, heads, dim).
         lookups: Pairs of a table and its indices. One index an edge gives rows of
             shape (tiles, width, ...), and one a tile (tiles, 1, ...).
-        weights: Scales each message, broadcast over its trailing axes.
+        weights: Reach `message` with a last axis of 1; zero must give zero.
         segments: Where to sum, if not by receiver.
         segment_count: The number of those segments.
     """
@@ -47,8 +48,7 @@ def sum_messages(
             table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
             for table, index in zip(tables, indices, strict=True)
         ]
-        sent = message(*rows)
-        sent = sent * jnp.expand_dims(weights, range(weights.ndim, sent.ndim))
+        sent = message(weights[..., None], *rows)
         return sent.reshape(-1, *sent.shape[2:]).astype(jnp.float32)
 
     everything = jax.eval_shape(messages, *tiled[:2])
@@ -83,8 +83,13 @@ def sum_neighbours(
 ) -> Float[Array, "outputs dim"]:
     """For each receiver, the weighted sum of its senders' vectors."""
     return sum_messages(
-        graph, lambda sent: sent, (graph.nodes, graph.senders), weights=weights
+        graph, jnp.multiply, (graph.nodes, graph.senders), weights=weights
     )
+
+
+def weighted_product(weights: Array, sent: Array, types: Array) -> Array:
+    """A message. Weighting first spares the backward pass one sweep of the edges."""
+    return weights * sent * types
 
 
 def attend(
@@ -97,15 +102,3 @@ def attend(
     odds = jnp.where(present, jnp.exp(logits - peaks[graph.receivers]), 0)
     totals = jraph.segment_sum(odds, graph.receivers, count)
     return odds / jnp.where(totals > 0, totals, 1)[graph.receivers]
-
-
-def multiply_blocks(
-    vectors: Float[Array, "... inner blocks"],
-    matrices: Float[Array, "... inner outer blocks"],
-) -> Float[Array, "... outer blocks"]:
-    """Products with many tiny matrices, elementwise along the blocks so as to fuse."""
-    terms = [
-        vectors[..., row, None, :] * matrices[..., row, :, :]
-        for row in range(vectors.shape[-2])
-    ]
-    return sum(terms[1:], start=terms[0])

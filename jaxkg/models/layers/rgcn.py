@@ -4,14 +4,16 @@ import jax
 import jax.numpy as jnp
 import jraph
 from flax import nnx
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from jaxkg.models.layers.base import Layer, Nodes, Relations, linear
 from jaxkg.models.layers.edges import centres
-from jaxkg.models.layers.messages import multiply_blocks, sum_messages
+from jaxkg.models.layers.messages import sum_messages, weighted_product
 
-# Blocks with at most this many rows are too small for a matrix product to pay.
+# Blocks with at most this many columns are too small for a matrix product to pay.
 TINY_BLOCK = 5
+
+Blocks = Float[Array, "types blocks rows columns"]
 
 
 class RGCN(Layer):
@@ -48,24 +50,42 @@ class RGCN(Layer):
         matrices = self.matrices[...]
         if self.mixtures is not None:
             matrices = jnp.tensordot(self.mixtures[...], matrices, axes=1)
-        _, blocks, block_rows, _ = matrices.shape
-        nodes = graph.nodes.reshape(-1, blocks, block_rows)
-        tiny = block_rows <= TINY_BLOCK
-        if tiny:
-            nodes, matrices = nodes.swapaxes(1, 2), jnp.moveaxis(matrices, 1, -1)
-        sums = sum_messages(
-            graph,
-            multiply_blocks if tiny else _multiply_tiles,
-            (nodes, graph.senders),
-            (matrices, graph.edges.types),
-            weights=graph.edges.shares,
-        )
-        sums = sums.swapaxes(1, 2) if tiny else sums
-        return self.centre(centres(graph)) + sums.reshape(len(sums), -1)
+        tiny = matrices.shape[1] > 1 and matrices.shape[-1] <= TINY_BLOCK
+        sums = (_sum_elementwise if tiny else _sum_products)(graph, matrices)
+        return self.centre(centres(graph)) + sums
 
     def activation(self, nodes: Nodes) -> Nodes:
         return jax.nn.relu(nodes)
 
 
-def _multiply_tiles(sent: Array, matrices: Array) -> Array:
-    return jnp.einsum("tebi,tbio->tebo", sent, matrices[:, 0])
+def _sum_products(graph: jraph.GraphsTuple, matrices: Blocks) -> Nodes:
+    """One matrix product for each tile and block."""
+    _, blocks, rows, columns = matrices.shape
+
+    def multiply(shares: Array, sent: Array, matrices: Array) -> Array:
+        tiles, width, _ = sent.shape
+        sent = (shares * sent).reshape(tiles, width, blocks, rows)
+        matrices = matrices.reshape(tiles, blocks, rows, columns)
+        return jnp.einsum("tebi,tbio->tebo", sent, matrices).reshape(tiles, width, -1)
+
+    return sum_messages(
+        graph,
+        multiply,
+        (graph.nodes, graph.senders),
+        (matrices.reshape(len(matrices), -1), graph.edges.types),
+        weights=graph.edges.shares,
+    )
+
+
+def _sum_elementwise(graph: jraph.GraphsTuple, matrices: Blocks) -> Nodes:
+    """Sums each term of the blocks' products over the edges, and then the terms."""
+    _, blocks, rows, columns = matrices.shape
+    terms = sum_messages(
+        graph,
+        weighted_product,
+        (jnp.tile(graph.nodes, columns), graph.senders),
+        (jnp.moveaxis(matrices, 3, 1).reshape(len(matrices), -1), graph.edges.types),
+        weights=graph.edges.shares,
+    )
+    sums = terms.reshape(-1, columns, blocks, rows).sum(axis=3)
+    return sums.swapaxes(1, 2).reshape(len(sums), -1)
