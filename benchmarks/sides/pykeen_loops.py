@@ -1,7 +1,9 @@
 """PyKEEN, through its own training loops and evaluator.
 
 It gets fused optimisers and, on a GPU, TF32 products and loader processes. Its ComplEx
-goes without N3, which it would compute over the whole table at every step.
+goes without N3, which it would compute over the whole table at every step. It has
+inverse relations, since a plain head query holds a queries × entities × dim array;
+that also rules out PyKEEN's 1vsAll loop.
 """
 
 import contextlib
@@ -24,7 +26,7 @@ from sides.timing import Timing, Trials, summarised
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
-SAMPLE = 640  # Test triples that a CPU ranks.
+SAMPLE = 2048  # Test triples that a CPU ranks.
 # PyKEEN counts complex numbers where jaxkg counts real ones.
 COMPLEX = partial(
     models.ComplEx, embedding_dim=256, loss="crossentropy", regularizer=None
@@ -52,19 +54,15 @@ def trials(dataset: Dataset, rounds: int) -> Trials:
     multiprocessing.set_start_method("fork", force=True)  # Loaders start at once.
     torch.backends.cuda.matmul.allow_tf32 = True
     step = partial(time_steps, dataset, rounds)
-    complex_ = partial(step, COMPLEX, optimizer="adagrad")
-    # The symmetric loop asks two queries of each triple.
-    both_sides = training.SymmetricLCWATrainingLoop
-    yield "complex", "1vsAll", partial(complex_, both_sides, 512, inverses=False)
-    yield "complex", "KvsAll", partial(complex_, training.LCWATrainingLoop, 1024)
+    kvsall = training.LCWATrainingLoop
+    yield "complex", "KvsAll", partial(step, COMPLEX, kvsall, 1024, optimizer="adagrad")
     sample = "whole test set" if ON_GPU else f"scaled from {SAMPLE} triples"
     yield "ranking", sample, partial(time_ranking, dataset)
     negatives = {"num_negs_per_pos": 64}
     sampled = partial(training.SLCWATrainingLoop, negative_sampler_kwargs=negatives)
     yield "rotate", "sLCWA", partial(step, ROTATE, sampled, 512, inverses=False)
     for case, model in [("conve", CONVE), ("compgcn", COMPGCN)]:
-        loop = training.LCWATrainingLoop
-        yield case, "KvsAll", partial(step, model, loop, 128, label_smoothing=0.1)
+        yield case, "KvsAll", partial(step, model, kvsall, 128, label_smoothing=0.1)
 
 
 def as_tensor(triples: np.ndarray) -> torch.Tensor:
@@ -131,7 +129,7 @@ def time_steps(
 
 def time_ranking(dataset: Dataset) -> Timing:
     model = COMPLEX(triples_factory=factory(dataset, True), random_seed=0).to(DEVICE)
-    known, batch_size = as_tensor(dataset.known), 2048 if ON_GPU else 128
+    known, batch_size = as_tensor(dataset.known), 2048 if ON_GPU else 256
     test = as_tensor(np.random.default_rng(0).permutation(dataset.test))
 
     def seconds(count: int) -> float:
