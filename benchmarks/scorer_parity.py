@@ -65,7 +65,7 @@ def quate(scorer: nnx.Module, h: Tensor, r: Tensor, t: Tensor) -> Tensor:
 
 def conve(scorer: nnx.Module, h: Tensor, r: Tensor, t: Tensor) -> Tensor:
     peer = modules.ConvEInteraction(
-        input_channels=1, embedding_height=20, embedding_width=10, embedding_dim=DIM
+        embedding_height=20, embedding_width=10, embedding_dim=DIM
     ).eval()
     input_norm, _, convolution, feature_norm, *_ = peer.hr2d
     dense, _, hidden_norm, _ = peer.hr1d

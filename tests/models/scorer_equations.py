@@ -72,7 +72,8 @@ def hake(scorer, h, r, t):
     rm, rp, bias = np.split(r, 3, -1)
     bias = np.maximum(np.minimum(bias, 1), -abs(rm))
     radial = np.linalg.norm(hm * (abs(rm) + bias) - tm * (1 - bias), axis=-1)
-    angular = abs(np.sin(radians(scorer, hp + rp - tp) / 2)).sum(-1)
+    gap = np.pi * (hp - tp) if scorer.encoded else radians(scorer, hp - tp)
+    angular = abs(np.sin((gap + radians(scorer, rp)) / 2)).sum(-1)
     weights = value(scorer.modulus_weight), value(scorer.phase_weight)
     return scorer.margin - weights[0] * radial - weights[1] * angular
 

@@ -16,6 +16,7 @@ DIM, BATCH, ENTITIES = 24, 5, 11
 NO_DROPOUT = {"input_dropout": 0, "feature_dropout": 0, "hidden_dropout": 0}
 VARIANTS = {name: (name, {}) for name in SCORERS} | {
     "transe-l2": ("transe", {"norm": 2, "margin": 4.0}),
+    "hake-encoded": ("hake", {"encoded": True}),
     "conve": ("conve", {"channels": 3, **NO_DROPOUT}),
     "conve-interleaved": ("conve", {"interleave": True, "kernel": 2, **NO_DROPOUT}),
     "convtranse": ("convtranse", {"channels": 3, **NO_DROPOUT}),
@@ -32,9 +33,8 @@ assert_close = functools.partial(np.testing.assert_allclose, rtol=2e-4, atol=2e-
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    """Steps of 2 to 4 columns, which divide neither 7 nor 11."""
-    monkeypatch.setattr(pairs, "CPU_STEP", 2 * BATCH * DIM)
-    monkeypatch.setattr(pairs, "ACCELERATOR_STEP", 2 * BATCH * DIM)
+    """Steps of 3 columns, which divide neither 7 nor 11."""
+    monkeypatch.setattr(pairs, "_columns", lambda queries, chosen: 3)
 
 
 def normal(seed, *shape):
@@ -49,8 +49,7 @@ def build(variant, dim=DIM):
 def built_once(variant, dim):
     """A scorer in evaluation mode, with no weight left at a neutral 0 or 1."""
     name, settings = VARIANTS[variant]
-    # Compiled whole, as initialising layer by layer takes several times longer.
-    scorer = nnx.jit(lambda: SCORERS[name](dim, rngs=nnx.Rngs(0), **settings))()
+    scorer = SCORERS[name](dim, rngs=nnx.Rngs(0), **settings)
     weights = nnx.state(scorer, (nnx.Param, nnx.BatchStat))
     rng = np.random.default_rng(1)
 
@@ -273,9 +272,14 @@ def test_shuffle_is_a_saved_permutation_that_is_not_trained():
 
 @pytest.mark.parametrize(
     ("dim", "settings", "shape"),
-    [(200, {}, (40, 10)), (200, {"interleave": True, "kernel": 7}, (20, 20))],
+    [
+        (200, {}, (40, 10)),
+        (200, {"interleave": True, "kernel": 7}, (20, 20)),
+        (8, {}, (4, 4)),
+        (28, {"kernel": 7}, (8, 7)),
+    ],
 )
-def test_conve_finds_the_papers_image(dim, settings, shape):
+def test_conve_finds_an_image_that_its_kernel_fits(dim, settings, shape):
     scorer = nnx.eval_shape(lambda: SCORERS["conve"](dim, rngs=nnx.Rngs(0), **settings))
 
     assert scorer.image[:2] == shape
@@ -285,7 +289,7 @@ def test_conve_finds_the_papers_image(dim, settings, shape):
     ("name", "settings", "message"),
     [
         ("transe", {"norm": 3}, "1 or 2"),
-        ("conve", {"kernel": 5}, "kernel from 1 to 4"),
+        ("conve", {"kernel": 7}, "use model.dim=28"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(name, settings, message):

@@ -1,5 +1,7 @@
 """ConvE (Dettmers et al., 2018, https://arxiv.org/abs/1707.01476)."""
 
+import math
+
 import jax.numpy as jnp
 from flax import nnx
 
@@ -30,17 +32,7 @@ class ConvE(Scorer):
     ) -> None:
         super().__init__(dim, rngs=rngs)
         self.interleave = interleave
-        # Stacked, each vector fills whole rows: 20 x 10 at dim 200. Interleaved, the
-        # two fill one grid: 20 x 20.
-        size = 2 * dim if interleave else dim
-        width = max(w for w in range(1, size + 1) if size % w == 0 and w * w <= size)
-        if not 1 <= kernel <= width:
-            raise JaxkgError(
-                f"model.kernel is {kernel}, but at model.dim={dim} ConvE's image is "
-                f"{width} wide. Use a kernel from 1 to {width}, or a dim such as "
-                f"{max(200, 4 * kernel**2)}."
-            )
-        self.image = (2 * dim // width, width, 1)
+        self.image = (*_image_shape(dim, kernel, interleave), 1)
         self.network = Network(
             self.image,
             (kernel, kernel),
@@ -55,3 +47,22 @@ class ConvE(Scorer):
     def query(self, heads: Vectors, relations: Relations) -> Queries:
         both = jnp.stack([heads, relations], axis=2 if self.interleave else 1)
         return self.network(both.reshape(-1, *self.image))
+
+
+def _image_shape(dim: int, kernel: int, interleave: bool) -> tuple[int, int]:
+    """The squarest grid that the kernel fits, tall if possible.
+
+    Stacked, each vector has its own grid: two of 20 × 10 at dim 200. Interleaved,
+    they share one of 20 × 20.
+    """
+    size = 2 * dim if interleave else dim
+    widths = [w for w in range(kernel, 2 * dim // kernel + 1) if size % w == 0]
+    if not widths:
+        step = ConvE.dim_multiple * kernel
+        fitting = math.ceil(max(dim, kernel**2 / 2) / step) * step
+        raise JaxkgError(
+            f"ConvE cannot lay model.dim={dim} out as an image that a kernel of "
+            f"{kernel} fits. Lower model.kernel, or use model.dim={fitting}."
+        )
+    width = min(widths, key=lambda w: (w * w > size, abs(w * w - size)))
+    return 2 * dim // width, width
