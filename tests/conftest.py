@@ -1,7 +1,17 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+
+def pytest_configure(config):
+    """Keeps the user's cache out of the tests, and compiles each program once."""
+    cache = tempfile.TemporaryDirectory(prefix="jaxkg-tests-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["JAXKG_CACHE"] = cache.name
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(cache.name, "compiled"))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +21,19 @@ def benchmark_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("JAXKG_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cube_folder(tmp_path_factory):
+    """The graph of `tests.small_graph`, as a dataset folder."""
+    from tests.small_graph import write_folder
+
+    return write_folder(tmp_path_factory.mktemp("data") / "cube")
+
+
+@pytest.fixture(scope="session")
+def cube_run(cube_folder, tmp_path_factory):
+    """A finished ComplEx run on it. Copy its folder before changing anything."""
+    from tests.small_graph import train_run
+
+    return train_run(cube_folder, tmp_path_factory.mktemp("runs") / "cube")
