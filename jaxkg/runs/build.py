@@ -74,12 +74,13 @@ def build_link_predictor(
 
 
 def _build_scorer(settings: Settings, dim: int, rngs: nnx.Rngs) -> Scorer:
-    """Passes the scorer each `model.*` setting that its constructor names."""
+    """Passes those of `model.*` and `encoded` that its constructor names."""
     cls = scorer_class(settings.model.scorer)
     named = inspect.signature(cls.__init__).parameters
+    encoded = {"encoded": settings.graph.encoder != "none"}
     options: dict[str, Any] = {
         name: value
-        for name, value in dataclasses.asdict(settings.model).items()
+        for name, value in (dataclasses.asdict(settings.model) | encoded).items()
         if name in named and name != "dim" and value is not None
     }
     return cls(dim, **options, rngs=rngs)
