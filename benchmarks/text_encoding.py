@@ -4,11 +4,12 @@
 
 Both sides go from strings to mean-pooled float32 vectors on the host, tokenising
 included and the disk cache unused. PyTorch sorts the texts by token count, uses fused
-attention in inference mode, and gets its best batch size. Times are the best of
-interleaved passes, after compilation. Exits with status 1 if the vectors differ by
-more than 1e-4.
+attention in inference mode, and gets its best batch size and matrix library. Times are
+the best of interleaved passes, after compilation. Exits with status 1 if the vectors
+differ by more than 1e-4.
 """
 
+import copy
 import functools
 import os
 import time
@@ -21,6 +22,7 @@ import jax
 import numpy as np
 import torch
 from absl import app, flags
+from torch.utils.mkldnn import MkldnnLinear
 from transformers import AutoModel, AutoTokenizer
 
 from jaxkg.config.data import DataSettings
@@ -34,7 +36,7 @@ MODEL = flags.DEFINE_string(
 )
 DATA = flags.DEFINE_string("data", "cn-82k", "The dataset whose entities give texts.")
 TEXTS = flags.DEFINE_integer("texts", 2000, "How many of them, drawn at random.")
-BATCHES = flags.DEFINE_list("batch_sizes", "32,128,512", "PyTorch's batch sizes.")
+BATCHES = flags.DEFINE_list("batch_sizes", "32,128", "PyTorch's batch sizes.")
 PASSES = flags.DEFINE_integer("passes", 2, "Timed passes.")
 COMPILE = flags.DEFINE_bool("compile", False, "Also try torch.compile.")
 
@@ -56,6 +58,14 @@ def torch_encode(
     return torch.cat(pooled).cpu().numpy()[np.argsort(order)]
 
 
+def with_onednn(model: Any) -> Any:
+    model = copy.deepcopy(model)
+    for name, module in list(model.named_modules()):
+        if isinstance(module, torch.nn.Linear):
+            model.set_submodule(name, MkldnnLinear(module, torch.float32))
+    return model
+
+
 def timed(run: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     started = time.perf_counter()
     vectors = run()
@@ -74,6 +84,9 @@ def main(_: list[str]) -> int:
         MODEL.value, attn_implementation="sdpa", add_pooling_layer=False
     )
     models = {"PyTorch": model.to(device).eval()}
+    if device == "cpu":
+        # The default BLAS leaves AVX-512 unused on some processors.
+        models["PyTorch with oneDNN"] = with_onednn(model)
     if COMPILE.value:
         models["Compiled PyTorch"] = torch.compile(model, dynamic=True)
     runs = {"jaxkg": lambda: encode(features.bert, features.tokens(texts), "mean")}
@@ -94,7 +107,7 @@ def main(_: list[str]) -> int:
     mean_tokens = features.tokens(texts).lengths.mean()
     print(f"{MODEL.value}, {len(texts)} texts of {mean_tokens:.1f} tokens, {device}")
     for name, taken in seconds.items():
-        print(f"{name:30} {len(texts) / taken:10,.0f} texts a second")
+        print(f"{name:32} {len(texts) / taken:10,.0f} texts a second")
     own = seconds.pop("jaxkg")
     print(f"jaxkg over the best PyTorch: {min(seconds.values()) / own:.2f} times")
     print(f"jaxkg's compilation, once: {first - own:.1f} s")
