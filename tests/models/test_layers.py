@@ -180,6 +180,22 @@ def test_a_sample_with_a_large_fanout_equals_the_whole_graph(case):
     close(nodes[:4], encode(case.nodes, rest)[0][seeds])
 
 
+def test_hiding_in_an_induced_subgraph_takes_the_graphs_own_fact_ids():
+    nodes = np.array([12, 3, 9, 0, 5, 7, 1, 6, 10, 4])
+    facts, edges = induced(GRAPH, nodes)
+    assert 0 < np.isin([0, 7, 11, 20], facts).sum() < 4
+
+    hidden = jax.device_get(jax.jit(hide)(edges, HIDDEN))
+
+    _, expected = induced(Graph(KEPT, ENTITIES, RELATIONS, similar=SIMILAR), nodes)
+    np.testing.assert_array_equal(hidden.degrees, expected.degrees)
+    for name in "senders", "receivers", "shares":
+        close(
+            getattr(hidden, name)[hidden.weights > 0],
+            getattr(expected, name)[expected.weights > 0],
+        )
+
+
 def test_dropout_acts_in_training_only():
     settings = GraphSettings("mlp", layers=2, dropout=0.5)
     encoder = build_encoder(settings, **SHAPE, rngs=nnx.Rngs(0))

@@ -100,6 +100,17 @@ def test_the_default_room_holds_usual_batches():
         assert np.count_nonzero(edges.weights) == wanted
 
 
+def test_the_default_room_holds_few_seeds_of_a_small_graph():
+    pairs = np.random.default_rng(8).integers(3000, size=(30_000, 2))
+    graph = Graph(np.insert(pairs, 1, 0, axis=1), 3000, 1)
+    sampler = NeighbourSampler(graph, seed_count=3000, layers=1, fanout=4)
+
+    _, (edges,) = sampler.sample(np.arange(1500), NOTHING, np.random.default_rng(9))
+
+    wanted = np.minimum(graph.fact_degrees[:1500], 4).sum()
+    assert np.count_nonzero(edges.weights) == wanted
+
+
 def test_a_sample_stands_for_all_visible_edges():
     graph, rng = make_graph(), np.random.default_rng(3)
     sampler = NeighbourSampler(graph, seed_count=24, layers=1, fanout=3)

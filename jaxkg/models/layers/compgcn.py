@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from jaxkg.models.layers.base import (
     Nodes,
@@ -16,7 +16,7 @@ from jaxkg.models.layers.base import (
     random_vectors,
 )
 from jaxkg.models.layers.edges import centres, per_edge
-from jaxkg.models.layers.messages import sum_messages, weighted_product
+from jaxkg.models.layers.messages import sum_messages
 
 
 class CompGCN(RelationalLayer):
@@ -67,7 +67,7 @@ class CompGCN(RelationalLayer):
         weights = scales[segments] * scales[2 * graph.senders + 1 - inverse]
         sums = sum_messages(
             graph,
-            _weighted_difference if subtracts else weighted_product,
+            jnp.subtract if subtracts else jnp.multiply,
             (nodes, graph.senders),
             (types, graph.edges.types),
             weights=graph.edges.weights * weights,
@@ -76,10 +76,6 @@ class CompGCN(RelationalLayer):
         )
         total = own + sums.reshape(len(own), -1) @ jnp.concatenate(matrices[:2])
         return self.norm(total / 3, mask=graph.edges.outputs[:, None])
-
-
-def _weighted_difference(weights: Array, sent: Array, types: Array) -> Array:
-    return weights * (sent - types)
 
 
 def _correlation_as_product(

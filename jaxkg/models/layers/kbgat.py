@@ -49,7 +49,7 @@ class KBGAT(RelationalLayer):
         logits = jax.nn.leaky_relu(logits + per_edge(graph, type_logits), 0.2)
         sums = sum_messages(
             graph,
-            lambda attention, sent, types: attention * (sent + types),
+            jnp.add,
             (sent, graph.senders),
             (types, graph.edges.types),
             weights=attend(graph, logits),

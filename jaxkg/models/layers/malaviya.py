@@ -29,7 +29,7 @@ class MalaviyaGCN(Layer):
         strengths = per_edge(graph, self.strengths[...])
         logits = sum_messages(
             graph,
-            lambda scale, sent, own: scale * jnp.sum(sent * own, -1, keepdims=True),
+            lambda sent, own: jnp.sum(sent * own, axis=-1, keepdims=True),
             (graph.nodes, graph.senders),
             (centre, graph.receivers),
             weights=strengths,

@@ -1,5 +1,6 @@
-"""Message passing in bounded memory: no array of edges × dim outlives its chunk."""
+"""Message passing in bounded memory: edges × dim arrays exist a chunk at a time."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 # Numbers in a chunk's largest array: a CPU's cache, or enough to keep a GPU busy.
 CPU_CHUNK = 2**18
-ACCELERATOR_CHUNK = 2**27
+ACCELERATOR_CHUNK = 2**28
 
 Lookup = tuple[Array, Int[Array, " indices"]]
 
@@ -22,15 +23,14 @@ def sum_messages(
     segments: Int[Array, " edges"] | None = None,
     segment_count: int | None = None,
 ) -> Float[Array, "segments ..."]:
-    """Sums messages by receiver, a checkpointed chunk of tiles at a time.
+    """Sums weighted messages by receiver, a checkpointed chunk of tiles at a time.
 
     Args:
         graph: From `as_graph`.
-        message: Maps the weights and the looked-up rows to weighted messages of
-            shape (tiles, width, dim), or (tiles, width, heads, dim).
+        message: Maps the looked-up rows to messages of shape (tiles, width, ...).
         lookups: Pairs of a table and its indices. One index an edge gives rows of
             shape (tiles, width, ...), and one a tile (tiles, 1, ...).
-        weights: Reach `message` with a last axis of 1; zero must give zero.
+        weights: Scales each message, and lacks only its last axis.
         segments: Where to sum, if not by receiver.
         segment_count: The number of those segments.
     """
@@ -48,11 +48,13 @@ def sum_messages(
             table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
             for table, index in zip(tables, indices, strict=True)
         ]
-        sent = message(weights[..., None], *rows)
+        sent = weights[..., None] * message(*rows)
         return sent.reshape(-1, *sent.shape[2:]).astype(jnp.float32)
 
     everything = jax.eval_shape(messages, *tiled[:2])
-    largest = max(everything.size, *(len(i) * t[0].size for t, i in lookups))
+    largest = max(
+        everything.size, *(len(i) * math.prod(t.shape[1:]) for t, i in lookups)
+    )
     budget = CPU_CHUNK if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK
     chunks = min(tiles, -(-largest // budget))
     if chunks == 1:
@@ -83,13 +85,8 @@ def sum_neighbours(
 ) -> Float[Array, "outputs dim"]:
     """For each receiver, the weighted sum of its senders' vectors."""
     return sum_messages(
-        graph, jnp.multiply, (graph.nodes, graph.senders), weights=weights
+        graph, lambda sent: sent, (graph.nodes, graph.senders), weights=weights
     )
-
-
-def weighted_product(weights: Array, sent: Array, types: Array) -> Array:
-    """A message. Weighting first spares the backward pass one sweep of the edges."""
-    return weights * sent * types
 
 
 def attend(

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxkg.models.layers.base import Layer, Nodes, Relations, linear
 from jaxkg.models.layers.edges import centres
-from jaxkg.models.layers.messages import sum_messages, weighted_product
+from jaxkg.models.layers.messages import sum_messages
 
 # Blocks with at most this many columns are too small for a matrix product to pay.
 TINY_BLOCK = 5
@@ -62,9 +62,9 @@ def _sum_products(graph: jraph.GraphsTuple, matrices: Blocks) -> Nodes:
     """One matrix product for each tile and block."""
     _, blocks, rows, columns = matrices.shape
 
-    def multiply(shares: Array, sent: Array, matrices: Array) -> Array:
+    def multiply(sent: Array, matrices: Array) -> Array:
         tiles, width, _ = sent.shape
-        sent = (shares * sent).reshape(tiles, width, blocks, rows)
+        sent = sent.reshape(tiles, width, blocks, rows)
         matrices = matrices.reshape(tiles, blocks, rows, columns)
         return jnp.einsum("tebi,tbio->tebo", sent, matrices).reshape(tiles, width, -1)
 
@@ -82,7 +82,7 @@ def _sum_elementwise(graph: jraph.GraphsTuple, matrices: Blocks) -> Nodes:
     _, blocks, rows, columns = matrices.shape
     terms = sum_messages(
         graph,
-        weighted_product,
+        jnp.multiply,
         (jnp.tile(graph.nodes, columns), graph.senders),
         (jnp.moveaxis(matrices, 3, 1).reshape(len(matrices), -1), graph.edges.types),
         weights=graph.edges.shares,
