@@ -44,7 +44,7 @@ def binary_loss(
 ) -> Positives:
     """Mean binary cross-entropy; without smoothing, the mean of softplus(−y·s)."""
     count = 1 + jnp.sum(valid, -1)
-    floor = 1 / count if smoothing else jnp.zeros_like(positives)
+    floor = jnp.minimum(1 / count, smoothing)
     terms = jax.nn.softplus(negatives) - floor[:, None] * negatives
     own = jax.nn.softplus(positives) - (1 - smoothing + floor) * positives
     return (own + jnp.sum(terms * valid, -1)) / count
@@ -55,10 +55,11 @@ def kvsall_binary_loss(
 ) -> Positives:
     """Mean binary cross-entropy, with targets `(1 − smoothing)·y + 1/N` if smoothed.
 
-    The loss is linear in the targets, so the sum of each query's true logits stands
-    in for a dense label matrix.
+    Among few candidates `smoothing` replaces 1/N, so that no target exceeds one. The
+    loss is linear in the targets, so the sum of each query's true logits stands in
+    for a dense label matrix.
     """
     count = logits.shape[-1]
-    floor = 1 / count if smoothing else 0
+    floor = min(1 / count, smoothing)
     everything = jnp.sum(jax.nn.softplus(logits) - floor * logits, axis=-1)
     return (everything - (1 - smoothing) * answer_sums) / count
