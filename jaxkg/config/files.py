@@ -31,7 +31,10 @@ def read_config(path: str | os.PathLike[str]) -> tuple[str | None, dict[str, Any
     """The preset that a file names at its top, if any, and its settings."""
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        return document.pop("preset", None), checked(document)
+        preset = document.pop("preset", None)
+        if not isinstance(preset, str | None):
+            raise JaxkgError(f"preset must be a name in quotes, not {preset!r}.")
+        return preset, checked(document)
     except OSError as error:
         raise JaxkgError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
