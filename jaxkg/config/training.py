@@ -85,6 +85,9 @@ class TrainSettings:
     checkpoint_seconds: float = setting(
         60.0, "Seconds of training between checkpoints.", least=0
     )
+    tensorboard: bool = setting(
+        False, "Also log each epoch to the run's tensorboard folder. Needs that extra."
+    )
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """Signs that a graph is not what its owner takes it for."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -68,27 +71,40 @@ def lookalikes(vocabulary: Vocabulary) -> list[str]:
     ]
 
 
-def unseen_and_leaked(dataset: Dataset) -> list[str]:
-    """Counts the held-out triples that would make the evaluation mislead."""
+class Fault(NamedTuple):
+    words: str
+    has_it: Callable[[Triples], np.ndarray]
+
+
+def held_out_faults(dataset: Dataset) -> dict[str, Fault]:
+    """What makes a held-out triple mislead the evaluation."""
     sizes = len(dataset.entities), len(dataset.relations)
     entity_seen, relation_seen = (np.zeros(size, bool) for size in sizes)
     entity_seen[dataset.train[:, ::2]] = True
     relation_seen[dataset.train[:, 1]] = True
-    trained = keys(dataset.train, *sizes)  # Sorted, as `distinct` left them.
+    trained = keys(dataset.train, *sizes)
+    trained.sort(kind="stable")  # One pass, if they are as `distinct` left them.
 
     def in_training(triples: Triples) -> np.ndarray:
         wanted = keys(triples, *sizes)
         return trained[np.searchsorted(trained, wanted) % len(trained)] == wanted
 
-    tests = {
-        "an entity absent from training": lambda rows: (
-            ~entity_seen[rows[:, ::2]].all(1)
+    return {
+        "with_unseen_entity": Fault(
+            "an entity absent from training",
+            lambda rows: ~entity_seen[rows[:, ::2]].all(1),
         ),
-        "a relation absent from training": lambda rows: ~relation_seen[rows[:, 1]],
-        "a copy in training": in_training,
+        "with_unseen_relation": Fault(
+            "a relation absent from training", lambda rows: ~relation_seen[rows[:, 1]]
+        ),
+        "in_training": Fault("a copy in training", in_training),
     }
+
+
+def unseen_and_leaked(dataset: Dataset) -> list[str]:
+    """Counts the held-out triples that would make the evaluation mislead."""
     remarks = []
-    for fault, has_it in tests.items():
+    for fault, has_it in held_out_faults(dataset).values():
         counts = [
             f"{count:,} of {len(rows):,} {name}"
             for name, rows in (("validation", dataset.valid), ("test", dataset.test))

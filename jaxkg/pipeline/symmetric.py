@@ -22,7 +22,7 @@ MAX_EXACT_PAIRS = 300_000_000
 _PIVOTS_AT_ONCE = 256
 
 
-class _Groups:
+class Groups:
     """Distinct signed edges, grouped by (pivot, relation) in sorted order.
 
     The members of a group are each other's one-hop positives.
@@ -78,14 +78,14 @@ class WalkSampler:
         *,
         hops: int,
     ) -> None:
-        groups = _Groups(triples, entity_count, relation_count)
+        groups = Groups(triples, entity_count, relation_count)
         self._hops = hops
         self._members = np.append(groups.members, np.int32(-1))
         self._index_shared_edges(groups, entity_count)
         if hops > 1:
             self._index_all_edges(groups, entity_count, 2 * relation_count)
 
-    def _index_shared_edges(self, groups: _Groups, entity_count: int) -> None:
+    def _index_shared_edges(self, groups: Groups, entity_count: int) -> None:
         """Lists each entity's places in groups that have another member."""
         sizes = np.repeat(groups.sizes, groups.sizes)
         places = np.flatnonzero(sizes > 1)
@@ -104,7 +104,7 @@ class WalkSampler:
         self._shared[-1] = len(sizes), 0, len(sizes) + 1
         self._shared_spans[self._shared_spans[:, 1] == 0, 0] = len(places)
 
-    def _index_all_edges(self, groups: _Groups, entity_count: int, signed: int) -> None:
+    def _index_all_edges(self, groups: Groups, entity_count: int, signed: int) -> None:
         pivots, relations = np.divmod(groups.keys, signed)
         inverses = ((relations + signed // 2) % signed).astype(np.int32)
         self._signed = signed
@@ -160,7 +160,7 @@ class ExactSampler:
     ) -> None:
         _refuse_over(MAX_EXACT_ENTITIES, entity_count, "entities")
         _refuse_over(MAX_EXACT_WORK, entity_count * len(triples), "entities × triples")
-        groups = _Groups(triples, entity_count, relation_count)
+        groups = Groups(triples, entity_count, relation_count)
         sets = None
         for _ in range(hops):
             sets = _one_hop_further(sets, groups, entity_count, 2 * relation_count)
@@ -198,7 +198,7 @@ def _refuse_over(limit: int, size: int, what: str) -> None:
 
 def _one_hop_further(
     sets: UInt64[np.ndarray, "entities words"] | None,
-    groups: _Groups,
+    groups: Groups,
     entity_count: int,
     signed: int,
 ) -> UInt64[np.ndarray, "entities words"]:

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Int
 
 from jaxkg.config.training import EvalSettings
 from jaxkg.data.dataset import Dataset
+from jaxkg.data.degrees import degree_bands, degrees
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.inverses import with_inverses
@@ -59,6 +60,7 @@ class Evaluator:
         dataset, ranks = self.dataset, self.ranks(encoded, triples)
         by_side = ranks.mean.reshape(2, -1)
         labels = dataset.relations.take(np.arange(len(dataset.relations)))
+        of_answers = degrees(dataset.train, len(dataset.entities))[triples.T[::-2]]
         baseline = frequency_ranks(
             self._questions(dataset.train),
             self._questions(triples),
@@ -79,6 +81,10 @@ class Evaluator:
             "relations": {
                 label: sided_metrics(by_side[:, triples[:, 1] == relation])
                 for relation, label in enumerate(labels)
+            },
+            "degrees": {
+                band: rank_metrics(by_side[inside])
+                for band, inside in degree_bands(of_answers).items()
             },
         }
 

@@ -13,6 +13,7 @@ import filelock
 from jaxkg.config.files import as_toml, read_config
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
+from jaxkg.runs.results import Metrics
 from jaxkg.runs.writing import write_text
 
 FORMAT = 1
@@ -25,6 +26,7 @@ _PARTS = (
     "data",
     "weights",
     "text",
+    "tensorboard",
     "checkpoints",
 )
 
@@ -72,8 +74,8 @@ class RunFolder:
     def write_settings(self, settings: Settings) -> None:
         write_text(self / "settings.toml", as_toml(self.manifest()["preset"], settings))
 
-    def metrics(self) -> dict[str, Any]:
-        return _read_json(self / "metrics.json")
+    def metrics(self) -> Metrics:
+        return Metrics(_read_json(self / "metrics.json"))
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_text(self / "metrics.json", json.dumps(metrics, indent=1))

@@ -21,6 +21,7 @@ from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.labelled import labelled, numbered
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.link_training import with_all_facts
+from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows
 from jaxkg.runs.run import Run
 from jaxkg.runs.stages import load_model
@@ -47,7 +48,7 @@ class LinkRun(Run):
         triples: Any = None,
         graph: Any = None,
         settings: Mapping[str, Any] | None = None,
-    ) -> dict[str, Any]:
+    ) -> Metrics:
         """Filtered metrics of a split (default: test) or of further `triples`.
 
         A refitted model has trained on its own splits, so for those this gives what
@@ -61,9 +62,10 @@ class LinkRun(Run):
         unchanged = self.settings.updated(settings or {}).eval == self.settings.eval
         if self.refitted and unchanged and triples is None and graph is None:
             name = _split_name(split, list(self.metrics))
-            return {name: self.metrics[name]}
+            return Metrics({name: self.metrics[name]})
         name, trained, evaluator, ids = self._test(split, triples, graph, settings)
-        return {name: evaluator.metrics(trained.encoded, ids) | {"before_refit": False}}
+        measured = evaluator.metrics(trained.encoded, ids)
+        return Metrics({name: measured | {"before_refit": False}})
 
     def ranks(
         self,

@@ -13,6 +13,7 @@ from jaxkg.progress import say
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.stages import Stage
+from jaxkg.runs.tensorboard import tensorboard_log
 from jaxkg.runs.texts import entity_features
 from jaxkg.runs.trials import choose_penalty_weight
 from jaxkg.training.history import History
@@ -66,6 +67,7 @@ def _fit(
     replay: list[float] | None = None,
 ) -> tuple[LinkPredictor, History]:
     def report(history: History) -> None:
+        board(history)
         row = history.epochs[-1]
         if log and ("valid_mrr" in row or row["seconds"] > 1):
             log.write_history(history.epochs)
@@ -78,13 +80,14 @@ def _fit(
     if replay:
         say(f"Refitting on all {len(setup.dataset.train):,} facts.")
     task = setup.task()
-    model, history = fit(
-        setup.new_model(),
-        task,
-        dataclasses.replace(setup.plan(task), replay=replay or ()),
-        checkpoints=stage.checkpoints,
-        on_epoch=report,
-    )
+    with tensorboard_log(log, setup.settings) as board:
+        model, history = fit(
+            setup.new_model(),
+            task,
+            dataclasses.replace(setup.plan(task), replay=replay or ()),
+            checkpoints=stage.checkpoints,
+            on_epoch=report,
+        )
     setup.densify(model)
     return model, history
 
