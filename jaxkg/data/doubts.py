@@ -51,13 +51,18 @@ def check_relation_column(triples: LabelledTriples) -> None:
         raise refusal("Most rows have their own. Add a column of relations")
 
 
+def as_printed(labels: pa.Array) -> pa.Array:
+    """One spelling for all the labels that print alike."""
+    seen = pc.replace_substring_regex(labels, r"\p{Zs}", " ")
+    seen = pc.replace_substring_regex(seen, r"[\x{ad}\x{200b}\x{feff}]", "")
+    return strings(pc.utf8_normalize(seen, "NFD"))
+
+
 def lookalikes(vocabulary: Vocabulary) -> list[str]:
     """Labels that print alike: a no-break space, or an accent in two code points."""
     labels = vocabulary.labels
     unusual = labels.filter(pc.invert(pc.string_is_ascii(labels)))
-    seen = pc.replace_substring_regex(unusual, r"\p{Zs}", " ")
-    seen = pc.replace_substring_regex(seen, r"[\x{ad}\x{200b}\x{feff}]", "")
-    seen = strings(pc.utf8_normalize(seen, "NFD"))
+    seen = as_printed(unusual)
     codes = numbers(pc.dictionary_encode(seen).indices)
     twins = np.bincount(codes)[codes] > 1
     twins |= numbers(pc.string_is_ascii(seen)).astype(bool) & (
