@@ -33,11 +33,23 @@ def indices(values: ArrayLike) -> pa.Array:
 def numbers(values: pa.Array) -> np.ndarray:
     """Arrow integers or booleans as int32, with -1 for a missing value."""
     present = values.drop_null().cast(pa.int32())
+    if len(values) and not values.null_count:
+        return np.from_dlpack(present).copy()
     result = np.full(len(values), -1, np.int32)
     if len(present):
-        valid = flags(values.is_valid()) if values.null_count else slice(None)
-        result[valid] = np.from_dlpack(present)
+        result[flags(values.is_valid())] = np.from_dlpack(present)
     return result
+
+
+def may_be_padded(cells: pa.Array) -> bool:
+    """False if no cell starts or ends with a space. Far quicker than trimming."""
+    _, offsets, characters = cells.buffers()
+    if not characters:
+        return False
+    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
+    codes = np.frombuffer(characters, np.int8)  # Beyond ASCII they are negative.
+    ends = (codes.take(bounds, mode="clip"), codes.take(bounds - 1, mode="clip"))
+    return any(end.min() <= ord(" ") for end in ends)
 
 
 def flags(values: pa.Array) -> np.ndarray:

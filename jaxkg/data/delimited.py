@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from charset_normalizer import CharsetMatch, from_bytes
 
 from jaxkg.data.arrays import TEXT, flags, indices, numbers, strings
 from jaxkg.errors import JaxkgError
@@ -23,10 +24,8 @@ NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", " ": "space"}
 
 def read_utf8(path: Path) -> tuple[bytes, str]:
     """A text file's content, unpacked and as UTF-8, and the encoding that it had."""
-    import charset_normalizer
-
     with pa.input_stream(path) as stream:
-        readings = charset_normalizer.from_bytes(
+        readings = from_bytes(
             stream.read(),
             cp_isolation=list(_ENCODINGS),
             threshold=float("inf"),  # Ids and IRIs look like noise, and are not.
@@ -34,13 +33,18 @@ def read_utf8(path: Path) -> tuple[bytes, str]:
         )
     # `best()` judges by language, and takes UTF-8 labels like "TNFα" for Windows-1252.
     text = min(readings, key=lambda text: text.encoding == "cp1252", default=None)
-    if text is None or b"\0" in (content := text.output()):
+    if text is None or b"\0" in (content := _as_utf8(text)):
         cause = "other bytes" if text is None else "NUL characters"
         raise JaxkgError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252: it has {cause}. "
             "Save it as UTF-8, or give it its format's ending, such as .gz or .xlsx."
         )
     return content, _ENCODINGS.get(text.encoding, text.encoding)
+
+
+def _as_utf8(text: CharsetMatch) -> bytes:
+    is_plain = text.encoding == "utf_8" and not text.bom
+    return bytes(text.raw) if is_plain else text.output()
 
 
 def first_rows(content: bytes, delimiter: str) -> list[list[str]]:
@@ -134,9 +138,10 @@ def read_columns(
         raise JaxkgError(
             f"{path} has a quotation mark that is never closed. Close or double it."
         ) from error
-    columns = [strings(column) for column in table.columns]
-    count = len(table) + len(uneven)
-    del table
+    count, columns = len(table) + len(uneven), table.columns
+    del table  # So that each column's pieces are freed as soon as they are joined.
+    for place in range(width):
+        columns[place] = strings(columns[place])
 
     rows = _parse(uneven.values(), delimiter, quoting)
     if uneven:

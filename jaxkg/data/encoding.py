@@ -36,18 +36,25 @@ def encode(
 
 def keys(triples: Triples, entities: int, relations: int) -> np.ndarray:
     """One int64 for each triple, which sorts as (head, relation, tail) does."""
-    heads = triples[:, 0].astype(np.int64)
-    return (heads * relations + triples[:, 1]) * entities + triples[:, 2]
+    result = triples[:, 0].astype(np.int64)
+    for size, column in ((relations, triples[:, 1]), (entities, triples[:, 2])):
+        result *= size
+        result += column
+    return result
 
 
 def distinct(triples: Triples, entities: int, relations: int) -> Triples:
     """Each triple once, sorted."""
-    ordered = np.sort(keys(triples, entities, relations))
+    ordered = keys(triples, entities, relations)
+    ordered.sort()
     first = np.ones(len(ordered), bool)
     first[1:] = ordered[1:] != ordered[:-1]
-    result = np.empty((first.sum(), 3), np.int32)
-    rest, result[:, 2] = np.divmod(ordered[first], entities)
-    result[:, 0], result[:, 1] = np.divmod(rest, relations)
+    ordered = ordered[first]
+    result = np.empty((len(ordered), 3), np.int32)
+    for column, size in ((2, entities), (1, relations)):
+        np.remainder(ordered, size, out=result[:, column], casting="unsafe")
+        ordered //= size
+    result[:, 0] = ordered
     return result
 
 

@@ -71,7 +71,10 @@ def _read_all(
     source: Any, settings: DataSettings
 ) -> tuple[Vocabulary, Vocabulary, dict[str, Triples], list[str]]:
     """Entities, relations, the rows of each split that is given, and notes."""
-    sources, release = _resolve(source)
+    try:
+        sources, release = _resolve(source)
+    except OSError as error:
+        raise JaxkgError(f"{source} cannot be read: {error.strerror}.") from error
     notes, trim = [], release is None or release.trim
     if release is not None:
         notes.append(f"{source}: read from {sources['train'].parent}.")

@@ -1,10 +1,15 @@
 """RDF files as triples of labels, streamed through pyoxigraph."""
 
+import codecs
+import io
 import itertools
 import os
 import re
 import zlib
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -43,8 +48,11 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
     with opening(source) as path, pa.input_stream(path) as stream:
         form = getattr(ox.RdfFormat, FORMATS[suffix(path)])
         may_be_anonymous = form not in (ox.RdfFormat.N_TRIPLES, ox.RdfFormat.N_QUADS)
-        with pa.input_stream(path) as top:  # Keeps apart the `[]` of different files.
-            scope = f"{zlib.crc32(top.read(4096)):08x}"
+        with pa.input_stream(path) as again:
+            top = again.read(4096)
+        if top.startswith(codecs.BOM_UTF8):
+            stream.read(len(codecs.BOM_UTF8))
+        scope = f"{zlib.crc32(top):08x}"  # Keeps apart the `[]` of different files.
         blanks: dict[str, int] = {}
 
         def label(term: Any) -> str:
@@ -58,8 +66,7 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
             return str(term)
 
         try:
-            # Lenient parsing accepts the unescaped IRIs that real dumps are full of.
-            quads = ox.parse(stream, form, base_iri="file:///", lenient=True)
+            quads = _parse(stream, form)
             while batch := list(itertools.islice(quads, _BATCH)):
                 tally["read"] += len(batch)
                 rows = [
@@ -72,9 +79,9 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
                         [strings(cells) for cells in zip(*rows, strict=True)]
                     )
         except SyntaxError as error:
-            line = f", line {error.lineno}" if error.lineno else ""
+            line = error.lineno or _failing_line(path, form)
             raise JaxkgError(
-                f"{path}{line}: not valid {form.name}. {error.msg}"
+                f"{path}, line {line}: not valid {form.name}. {error.msg}"
             ) from error
     if not batches:
         apart = " but those with literals" if tally["read"] else ""
@@ -95,3 +102,26 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
     if skipped := tally["read"] - count:
         return table.noting(f"skipped {counted(skipped, 'triple')} with a literal.")
     return table
+
+
+def _parse(stream: Any, form: Any) -> Any:
+    import pyoxigraph as ox
+
+    # Lenient parsing accepts the unescaped IRIs that real dumps are full of.
+    return ox.parse(stream, form, base_iri="file:///", lenient=True)
+
+
+def _failing_line(path: Path, form: Any) -> int:
+    """The RDF/XML parser gives no position, so feed it a line at a time."""
+    line, ended = 0, True
+
+    def read(size: int) -> bytes:
+        nonlocal line, ended
+        piece = stream.readline(size)
+        line, ended = line + (ended and bool(piece)), piece.endswith(b"\n")
+        return piece
+
+    with io.BufferedReader(pa.input_stream(path)) as stream, suppress(SyntaxError):
+        for _ in _parse(SimpleNamespace(read=read), form):
+            pass
+    return line

@@ -55,14 +55,17 @@ def split(
     if settings.split == "entities":
         lots = _entity_lots(triples, eligible, wanted // parts, seed)
     else:
-        lots = np.where(eligible, _mirrored_lots(triples, seed), _STAYS)
+        lots = _mirrored_lots(triples, seed)
+        lots[~eligible] = _STAYS
         if settings.split == "seen":
             _keep_every_label(triples, lots)
     lots[lots == lots.max()] = _STAYS  # Training is never left empty.
 
     free = lots[lots != _STAYS]
     count = min(len(free), wanted)
-    lowest = np.sort(np.partition(free, count - 1)[:count]) if count else free
+    if count:
+        free.partition(count - 1)
+    lowest = np.sort(free[:count])
     if with_test and count and lowest[0] == lowest[-1]:
         lowest = np.append(lowest, np.sort(free[free > lowest[0]])[:1])
     if len(np.unique(lowest)) < parts:
@@ -79,7 +82,10 @@ def split(
     note += f"; {_RULES[settings.split]}."
     if count < wanted:
         note += f" That rule allows fewer than the {wanted:,} asked for."
-    return triples[~held], triples[valid], triples[test], note
+    train, validation, testing = (
+        triples.compress(rows, 0) for rows in (~held, valid, test)
+    )
+    return train, validation, testing, note
 
 
 def _too_few(possible: int, total: int, kind: str) -> JaxkgError:
@@ -111,7 +117,7 @@ def _mirrored_lots(triples: Triples, seed: int) -> Lots:
 
 def _keep_every_label(triples: Triples, lots: Lots) -> None:
     """Keeps one triple of each entity and relation in training: its highest lot."""
-    heads, relations, tails = triples.T
+    heads, relations, tails = np.ascontiguousarray(triples.T)
     size = int(triples.max()) + 1
 
     def extreme(pick: np.ufunc, start: int, *columns: np.ndarray) -> Lots:
@@ -126,11 +132,11 @@ def _keep_every_label(triples: Triples, lots: Lots) -> None:
         lowest = extreme(np.minimum, int(_STAYS), *columns)
         alone = lowest == extreme(np.maximum, 0, *columns)
         for column in columns:
-            lots[alone[column]] = _STAYS
+            lots[alone.take(column)] = _STAYS
     for columns in sides:
         highest = extreme(np.maximum, 0, *columns)
         for column in columns:
-            lots[highest[column] == lots] = _STAYS
+            lots[highest.take(column) == lots] = _STAYS
 
 
 def _entity_lots(triples: Triples, eligible: Mask, part: int, seed: int) -> Lots:

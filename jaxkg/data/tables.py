@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxkg.data import delimited, records
-from jaxkg.data.arrays import flags, indices, numbers, strings
+from jaxkg.data.arrays import flags, indices, may_be_padded, numbers, strings
 from jaxkg.data.files import counted, opening, suffix
 from jaxkg.errors import JaxkgError, suggestion
 
@@ -92,7 +92,7 @@ class Table:
     def trimmed(self, places: Iterable[int]) -> "Table":
         """Removes spaces around the cells of these columns, and counts the cells."""
         columns, count = list(self.columns), 0
-        for place in places:
+        for place in (place for place in places if may_be_padded(columns[place])):
             bare = pc.utf8_trim_whitespace(columns[place])
             changed = pc.not_equal(*map(pc.binary_length, (bare, columns[place])))
             if changed.true_count:
