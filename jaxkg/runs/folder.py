@@ -53,6 +53,12 @@ class RunFolder:
             )
         return manifest
 
+    def runs_inside(self) -> list["RunFolder"]:
+        """The runs up to three folders down, as in a sweep; no run within a run."""
+        patterns = (f"{'*/' * depth}{_MANIFEST}" for depth in (1, 2, 3))
+        paths = {found.parent for p in patterns for found in self.path.glob(p)}
+        return [RunFolder(path) for path in sorted(paths) if path.parent not in paths]
+
     def note(self, **entries: Any) -> None:
         manifest = self.manifest() | entries
         write_text(self.path / _MANIFEST, json.dumps(manifest, indent=1))
@@ -79,6 +85,10 @@ class RunFolder:
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_text(self / "metrics.json", json.dumps(metrics, indent=1))
+
+    def history(self) -> list[dict[str, Any]]:
+        lines = (self / "history.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
 
     def write_history(self, epochs: list[dict[str, Any]]) -> None:
         lines = (json.dumps(epoch) + "\n" for epoch in epochs)
