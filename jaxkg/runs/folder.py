@@ -17,7 +17,7 @@ from jaxkg.runs.results import Metrics
 from jaxkg.runs.writing import write_text
 
 FORMAT = 1
-_MANIFEST, _LOCK, _NEXT = "run.json", ".lock", "next"
+_MANIFEST, _LOCK, _NEXT = "run.json", ".lock", ".next"
 # All that a run may hold. Anything else in its folder is the user's, and is kept.
 _PARTS = (
     "settings.toml",
@@ -51,6 +51,8 @@ class RunFolder:
                 f"{self.path} has run format {manifest['format']}, from a newer jaxkg; "
                 f"this one reads up to {FORMAT}. Upgrade jaxkg."
             )
+        if "preset" not in manifest:
+            raise JaxkgError(f"{self.path / _MANIFEST} is damaged: it has no preset.")
         return manifest
 
     def runs_inside(self) -> list["RunFolder"]:
@@ -87,8 +89,9 @@ class RunFolder:
         write_text(self / "metrics.json", json.dumps(metrics, indent=1))
 
     def history(self) -> list[dict[str, Any]]:
-        lines = (self / "history.jsonl").read_text().splitlines()
-        return [json.loads(line) for line in lines]
+        path = self / "history.jsonl"
+        with _naming_damage(path):
+            return [json.loads(line) for line in path.read_bytes().splitlines()]
 
     def write_history(self, epochs: list[dict[str, Any]]) -> None:
         lines = (json.dumps(epoch) + "\n" for epoch in epochs)
@@ -161,8 +164,14 @@ class RunFolder:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    try:
+    with _naming_damage(path):
         return dict(json.loads(path.read_bytes()))
+
+
+@contextlib.contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, TypeError) as error:
         raise JaxkgError(f"{path} is damaged: {error}") from None
 
