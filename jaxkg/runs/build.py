@@ -59,6 +59,8 @@ def build_link_predictor(
             relation_dim=scorer.relation_dim,
             rngs=rngs,
         )
+    # A weakly typed array would compile the step again after the first refresh.
+    no_edges = jnp.full((similarity_edges, 2), -1, jnp.int32)
     return LinkPredictor(
         source,
         scorer.init_relations(rngs(), 2 * relation_count),
@@ -66,7 +68,7 @@ def build_link_predictor(
         encoder=encoder,
         joined=joined,
         bias=jnp.zeros(entity_count) if settings.model.entity_bias else None,
-        similar=jnp.full((similarity_edges, 2), -1) if similarity_edges else None,
+        similar=no_edges if similarity_edges else None,
         reciprocal=settings.model.reciprocal,
         dropout=settings.model.dropout,
         rngs=rngs,
