@@ -173,7 +173,7 @@ class _Trainer(Generic[Model]):
         knobs = {
             **self.task.weights,
             "learning_rate": self._learning_rate(),
-            "total_steps": self.plan.total_steps,
+            "total_steps": float(self.plan.total_steps),  # It may not fit an int32.
         }
         self.state, sums = self.stepper.run(
             self.state, self.features, shared, knobs, block, steps.start, len(steps)
