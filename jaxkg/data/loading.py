@@ -5,12 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxkg.config.data import DataSettings
 from jaxkg.data import catalogue, doubts, files, folders
 from jaxkg.data.columns import unlike_the_rest
-from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.demo import demo_triples
 from jaxkg.data.details import with_details
 from jaxkg.data.encoding import distinct, encode
@@ -36,17 +34,29 @@ def load_dataset(
             list of tuples.
         held_out_relations: When we split, only these relations are held out.
     """
-    entities, relations, given, notes = _read_all(source, settings)
+    given = read_as_given(source, settings)
+    return prepared(given, settings, seed=seed, held_out_relations=held_out_relations)
+
+
+def prepared(
+    given: Dataset,
+    settings: DataSettings,
+    *,
+    seed: int,
+    held_out_relations: tuple[str, ...] | None = None,
+) -> Dataset:
+    """Merges repeated training rows, and cuts the splits that `given` lacks."""
+    entities, relations, notes = given.entities, given.relations, list(given.notes)
     chosen = [relations.id_of(name) for name in held_out_relations or ()] or None
 
+    rows, valid, test = given.train, given.valid, given.test
     if settings.holdout == 0:
-        given = {"train": np.concatenate(list(given.values()))}
+        rows, valid, test = given.known, valid[:0], test[:0]
         notes.append("Nothing is held out: every triple trains.")
-    train = distinct(given["train"], len(entities), len(relations))
-    if duplicates := len(given["train"]) - len(train):
+    train = distinct(rows, len(entities), len(relations))
+    if duplicates := len(rows) - len(train):
         notes.append(f"Merged {counted(duplicates, 'repeated row')}.")
-    valid, test = (given.get(name, train[:0]) for name in ("valid", "test"))
-    was_split = settings.holdout > 0 and len(given) == 1
+    was_split = settings.holdout > 0 and not len(valid) and not len(test)
     if was_split:
         train, valid, test, how = split(train, settings, seed=seed, relations=chosen)
         notes.append(how)
@@ -67,10 +77,8 @@ def load_dataset(
     return replace(dataset, notes=(*notes, *doubts.unseen_and_leaked(dataset)))
 
 
-def _read_all(
-    source: Any, settings: DataSettings
-) -> tuple[Vocabulary, Vocabulary, dict[str, Triples], list[str]]:
-    """Entities, relations, the rows of each split that is given, and notes."""
+def read_as_given(source: Any, settings: DataSettings) -> Dataset:
+    """Every row of the splits that the source has: none is merged or held out."""
     try:
         sources, release = _resolve(source)
     except OSError as error:
@@ -103,12 +111,10 @@ def _read_all(
         return vocabulary
 
     given = dict(zip(parts, rows, strict=True))
-    return (
-        described(entities, "entities"),
-        described(relations, "relations"),
-        given,
-        notes,
-    )
+    train_rows, valid, test = (given.get(name, rows[0][:0]) for name in SPLITS)
+    entities = described(entities, "entities")
+    relations = described(relations, "relations")
+    return Dataset(entities, relations, train_rows, valid, test, notes=tuple(notes))
 
 
 def _resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:

@@ -2,31 +2,45 @@
 
 from typing import Any
 
-from jaxkg.config.files import read_preset
+from jaxkg.config.files import preset_names, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.data.loading import load_dataset
+from jaxkg.data.loading import prepared, read_as_given
+from jaxkg.data.suitability import suited_preset
 from jaxkg.progress import say
 
 
 def read_link_data(
     data: Any, preset: str | None, given: dict[str, Any]
 ) -> tuple[str, Settings, Dataset]:
-    name = preset or "complex"
-    settings = Settings().updated(read_preset(name) | given)
-    dataset = load_dataset(
-        data,
+    settings = Settings().updated((read_preset(preset) if preset else {}) | given)
+    as_given, choice = read_as_given(data, settings.data), []
+    if not preset:
+        preset, reason = _choose_preset(as_given, given)
+        settings = Settings().updated(read_preset(preset) | given)
+        choice = [f"Using the {preset} preset: {reason}."]
+    dataset = prepared(
+        as_given,
         settings.data,
         seed=settings.seed,
         held_out_relations=settings.eval.relations,
     )
-    for note in dataset.notes:
+    for note in (*choice, *dataset.notes):
         say(note)
     say(
         f"{len(dataset.entities):,} entities, {len(dataset.relations):,} relations; "
         f"{len(dataset.train):,} training, {len(dataset.valid):,} validation and "
         f"{len(dataset.test):,} test triples."
     )
-    if not preset:
-        say("Preset complex: the default for links between known entities.")
-    return name, settings, dataset
+    return preset, settings, dataset
+
+
+def _choose_preset(dataset: Dataset, given: dict[str, Any]) -> tuple[str, str]:
+    scorer = given.get("model.scorer")
+    if given.get("text.model"):
+        return "inductive", "a text model is given"
+    if scorer in preset_names():
+        return scorer, "that scorer is given"
+    if scorer:
+        return "plain", "it asks nothing special of a scorer"
+    return suited_preset(dataset)
