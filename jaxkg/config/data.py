@@ -27,10 +27,26 @@ class DataSettings:
         True,
         "In RDF, whether literals become entities. If not, their triples are skipped.",
     )
+    labels: str | None = setting(
+        None, "A table of entities and their classes, on which to train a classifier."
+    )
+    test_labels: str | None = setting(
+        None, "A like table to test on. Default: data.holdout of the labels."
+    )
+    label_columns: tuple[str, ...] | None = setting(
+        None, "Their entity and class columns, by name or position. Default: detected."
+    )
+    drop_relations: tuple[str, ...] | None = setting(
+        None, "Relations that a classifier must not read, by label or end of IRI."
+    )
+    keep_relations: tuple[str, ...] | None = setting(
+        None, "Relations that a classifier reads even if they restate the class."
+    )
     holdout: float = setting(
         0.1,
         "Share of a single file held out, half to validate and half to test. "
         "The default takes at most 20,000 triples. "
+        "With labels, the share of them held out to test. "
         "0 trains on everything and skips evaluation.",
         least=0,
         below=1,

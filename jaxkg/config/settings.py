@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple
 
+from jaxkg.config.classes import ClassifierSettings
 from jaxkg.config.data import DataSettings
 from jaxkg.config.fields import setting
 from jaxkg.config.graph import GraphSettings
@@ -28,6 +29,7 @@ class Settings:
     model: ModelSettings = field(default_factory=ModelSettings)
     graph: GraphSettings = field(default_factory=GraphSettings)
     text: TextSettings = field(default_factory=TextSettings)
+    classifier: ClassifierSettings = field(default_factory=ClassifierSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     symcl: SymclSettings = field(default_factory=SymclSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
@@ -124,7 +126,7 @@ def declarations() -> dict[str, Declaration]:
     """Every setting, by its dotted name."""
 
     def declared(cls: Any, prefix: str) -> dict[str, Declaration]:
-        found = {}
+        found: dict[str, Declaration] = {}
         for entry in dataclasses.fields(cls):
             name, kind = prefix + entry.name, entry.type
             if dataclasses.is_dataclass(kind):
@@ -140,7 +142,8 @@ def declarations() -> dict[str, Declaration]:
 
 def checked(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flattens nested or dotted settings, and checks each name and value."""
-    known, flat = declarations(), {}
+    known = declarations()
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):

@@ -25,6 +25,14 @@ _INDUCTIVE = f"{_GITHUB}/BinWang28/InductivE/28ac8f2799ee01b6fa8f8648e2e68cf09f9
 _KBGAT = (
     f"{_GITHUB}/deepakn97/relationPrediction/157e09e0b6d8d4facbc2f90c9d1fdfb821d0ad4a"
 )
+_RGCN = f"{_GITHUB}/tkipf/relational-gcn/4bec1341dd46b72bf482f7ed26c2dca4533577f6"
+_GATED = f"{_GITHUB}/pbloem/gated-rgcn/44d9324f9a6821fb12dcea98f669ed0aa6ab401b"
+_EXPLAINABLE = (
+    f"{_GITHUB}/LuThe17/explainable-RGCNs-and-RGATs/"
+    "9fef91ebade8bd6aec9794fa67fac6d767540141"
+)
+# No checksum is known for these graphs, so they are never downloaded.
+_LOCAL_ONLY = ("bgs", "am")
 
 
 def _conve(archive: str, checksum: str) -> Release:
@@ -33,6 +41,16 @@ def _conve(archive: str, checksum: str) -> Release:
 
 def _splits(folder: str, **checksums: str) -> dict[str, str]:
     return {f"{folder}/{split}.txt": value for split, value in checksums.items()}
+
+
+def _labelled(name: str, folder: str, *, graph: str, train: str, test: str) -> Release:
+    return Release(
+        {
+            f"{folder}/{name}_stripped.nt.gz": graph,
+            f"{_RGCN}/rgcn/data/{name}/trainingSet.tsv": train,
+            f"{_RGCN}/rgcn/data/{name}/testSet.tsv": test,
+        }
+    )
 
 
 RELEASES = {
@@ -79,6 +97,20 @@ RELEASES = {
         columns=("2", "1", "3"),
         trim=True,
     ),
+    "aifb": _labelled(
+        "aifb",
+        f"{_GATED}/data/aifb",
+        graph="ba4191235456e09d8f12a2415f24273b8d7641ffee6001ca9340f02c04d77fea",
+        train="4960629668c6548215871321e4b6daaee24191f38f41ccfbc4de62016d18c5a7",
+        test="abe4a9e7c393164996d1fe7250d72ec1f1a7b350583f2dff5d880f60ec04b3b6",
+    ),
+    "mutag": _labelled(
+        "mutag",
+        f"{_EXPLAINABLE}/data/MUTAG",
+        graph="9a4449b4815d4ec6ee571537390d84065e58b4268645aba80a0d4516bc23cf2a",
+        train="d2fe71b68bb25735465128b4aed50d9b165fa5ab92aa2e221fad3d1cd87b7297",
+        test="20e69309a037cbf0fb2b52be3eaa6c43888215cbc0b96e8f8bd9e2af55652a3f",
+    ),
 }
 
 
@@ -94,6 +126,11 @@ def locate(name: str) -> tuple[Path, Release] | None:
         return folder, Release({})
     if name in RELEASES:
         return _download(name, RELEASES[name]), RELEASES[name]
+    if name in _LOCAL_ONLY:
+        raise JaxkgError(
+            f"jaxkg has no checksum for {name}, so it does not download it. Unpack "
+            f"https://data.dgl.ai/dataset/{name}.tgz into $JAXKG_DATA/{name}."
+        )
     return None
 
 

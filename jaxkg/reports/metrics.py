@@ -4,6 +4,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from jaxkg.reports.classes import class_metrics_text
+
 _COLUMNS = {
     "mrr": "MRR",
     "hits@1": "Hits@1",
@@ -23,6 +25,8 @@ _PARTS = {
 def metrics_text(metrics: dict[str, Any]) -> str:
     if not metrics:
         return "Nothing was held out, so there are no metrics."
+    if "accuracy" in metrics.get("test", ()):
+        return class_metrics_text(metrics["test"])
     rows = []
     for split, measured in metrics.items():
         parts = {split: measured} | {f"  {_PARTS[p]}": measured[p] for p in _PARTS}

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jaxkg.runs.classes.run import ClassRun
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_run import LinkRun
 
@@ -12,4 +13,5 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Opens a finished run, on whichever device this machine has."""
     folder = RunFolder(Path(path).expanduser())
     folder.require_finished()
-    return LinkRun(folder)
+    is_classifier = folder.manifest().get("kind") == "classes"
+    return ClassRun(folder) if is_classifier else LinkRun(folder)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -43,6 +44,29 @@ class Run:
             raise JaxkgError(
                 f"Cannot write {path}: {error.strerror or error}."
             ) from None
+
+    # Each kind of run overrides its own questions. The other kind's get a plain answer.
+
+    def predict(self, *arguments: Any, **options: Any) -> Any:
+        raise self._not_for_links("predict")
+
+    def score(self, *arguments: Any, **options: Any) -> Any:
+        raise self._not_for_links("score")
+
+    def ranks(self, *arguments: Any, **options: Any) -> Any:
+        raise self._not_for_links("ranks")
+
+    def classify(self, *arguments: Any, **options: Any) -> Any:
+        raise JaxkgError(
+            f"{self.path} predicts links, and knows no classes. To classify entities, "
+            "train with --data.labels=FILE."
+        )
+
+    def _not_for_links(self, what: str) -> JaxkgError:
+        return JaxkgError(
+            f"{self.path} is a classifier, and {what} is for link prediction. Ask it "
+            "with `jaxkg classify`, or train without labels to predict links."
+        )
 
     def __repr__(self) -> str:
         return f"<jaxkg run: {self.preset}, {self.path}>"

@@ -4,19 +4,47 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxkg.config.files import read_config
-from jaxkg.config.settings import checked
+from jaxkg.config.settings import Settings, checked
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.checks import check_link_settings
 from jaxkg.runs.choices import choose_link_settings
+from jaxkg.runs.classes.job import (
+    check_class_settings,
+    choose_class_settings,
+    train_classes,
+)
+from jaxkg.runs.classes.reading import read_class_data, wants_classes
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
+
+
+class _Job(NamedTuple):
+    """One kind of run. What `read` gives last has `fingerprint` and `save`."""
+
+    kind: str
+    read: Callable[[Any, str | None, dict[str, Any]], tuple[str, Settings, Any]]
+    check: Callable[[Settings], None]
+    choose: Callable[[Settings, Any], Settings]
+    train: Callable[[Any, Settings, RunFolder], None]
+
+
+_LINKS = _Job(
+    "links", read_link_data, check_link_settings, choose_link_settings, train_links
+)
+_CLASSES = _Job(
+    "classes",
+    read_class_data,
+    check_class_settings,
+    choose_class_settings,
+    train_classes,
+)
 
 
 def train(
@@ -36,7 +64,7 @@ def train(
             list of (head, relation, tail).
         out: The run folder. Without one, the run lasts as long as the object, unless
             you call its `save`.
-        preset: Default: chosen from the data.
+        preset: Default: chosen from the data; a classifier if `data.labels` is set.
         config: A TOML file of settings, applied over the preset.
         settings: Values such as `{"model.dim": 256}`, applied last.
         overwrite: Replace the run in `out`, once the new one has finished.
@@ -62,8 +90,9 @@ def _train(
 ) -> None:
     folder = RunFolder(path)
     folder.require_writable(overwrite)
-    preset, asked, dataset = read_link_data(data, preset, given)
-    check_link_settings(asked)
+    job = _CLASSES if wants_classes(data, preset, given) else _LINKS
+    preset, asked, dataset = job.read(data, preset, given)
+    job.check(asked)
     with folder.writing(overwrite=overwrite) as work:
         started = {"preset": preset, "data": dataset.fingerprint()}
         started |= {"asked": {name: repr(v) for name, v in asked.flat().items()}}
@@ -75,11 +104,11 @@ def _train(
                 "command to resume it, or start afresh with --overwrite."
             )
         if change or not has_progress:
-            work.start(finished=False, kind="links", **started)
-            work.write_settings(choose_link_settings(asked, dataset))
+            work.start(finished=False, kind=job.kind, **started)
+            work.write_settings(job.choose(asked, dataset))
             (work / "data").mkdir()
             dataset.save(work / "data")
-        train_links(dataset, work.settings(), work)
+        job.train(dataset, work.settings(), work)
 
 
 def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:

@@ -1,0 +1,1 @@
+"""Entity classification: its methods, its training and its finished runs."""
