@@ -10,19 +10,34 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxkg.errors import JaxkgError
     from jaxkg.models.scorers import Scorer
+    from jaxkg.reports.inspection import inspect
+    from jaxkg.reports.page import report
     from jaxkg.runs.build import register_scorer
     from jaxkg.runs.loading import load
     from jaxkg.runs.train import train
+    from jaxkg.runs.updating.update import update
 
-__all__ = ["JaxkgError", "Scorer", "load", "register_scorer", "train"]
+__all__ = [
+    "JaxkgError",
+    "Scorer",
+    "inspect",
+    "load",
+    "register_scorer",
+    "report",
+    "train",
+    "update",
+]
 
 # Imported on first use, so that `import jaxkg` loads no JAX.
 _HOMES = {
     "JaxkgError": "errors",
     "Scorer": "models.scorers",
+    "inspect": "reports.inspection",
     "load": "runs.loading",
     "register_scorer": "runs.build",
+    "report": "reports.page",
     "train": "runs.train",
+    "update": "runs.updating.update",
 }
 
 

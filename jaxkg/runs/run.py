@@ -1,6 +1,5 @@
 """What every kind of finished run has."""
 
-import json
 import os
 import shutil
 from pathlib import Path
@@ -31,8 +30,7 @@ class Run:
     @property
     def history(self) -> Rows:
         """A row for each epoch of training."""
-        lines = (self.folder / "history.jsonl").read_text().splitlines()
-        epochs = [json.loads(line) for line in lines]
+        epochs = self.folder.history()
         names = dict.fromkeys(name for epoch in epochs for name in epoch)
         return Rows(pa.table({n: [epoch.get(n) for epoch in epochs] for n in names}))
 

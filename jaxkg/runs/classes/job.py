@@ -15,6 +15,7 @@ from jaxkg.runs.classes.networks import Network, RandomNetwork
 from jaxkg.runs.classes.rdf2vec import Rdf2Vec
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.stages import Stage
+from jaxkg.runs.tensorboard import tensorboard_log
 from jaxkg.training.history import History
 
 METHODS: dict[str | None, type[Method]] = {
@@ -87,7 +88,10 @@ def _stage(
     stage = Stage(folder, name)
 
     def train() -> tuple[Any, History]:
-        model, history = method.train(examples, checkpoints=stage.checkpoints)
+        with tensorboard_log(folder if name == "fit" else None, method.settings) as log:
+            model, history = method.train(
+                examples, checkpoints=stage.checkpoints, on_epoch=log
+            )
         # The one size of a model that its settings and graph do not give.
         folder.note(**{f"{name}_keys": len(model.keys())})
         return model, history

@@ -31,7 +31,7 @@ def wants_classes(data: Any, preset: str | None, given: dict[str, Any]) -> bool:
 def read_class_data(
     data: Any, preset: str | None, given: dict[str, Any]
 ) -> tuple[str, Settings, LabelledGraph]:
-    name, reason = (preset, None) if preset else _choose_preset(given)
+    name, reason = (preset, None) if preset else choose_class_preset(given)
     settings = Settings().updated(read_preset(name) | given)
     labelled = load_labelled_graph(data, settings.data, seed=settings.seed)
     graph = labelled.graph
@@ -47,7 +47,7 @@ def read_class_data(
     return name, settings, labelled
 
 
-def _choose_preset(given: dict[str, Any]) -> tuple[str, str]:
+def choose_class_preset(given: dict[str, Any]) -> tuple[str, str]:
     method = given.get("classifier.method")
     if method and method != "network":
         return method, "it goes with that classifier.method"

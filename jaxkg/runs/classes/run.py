@@ -19,6 +19,7 @@ from jaxkg.runs.classes.method import Features, Ids
 from jaxkg.runs.classes.metrics import best_classes
 from jaxkg.runs.export import export_vectors
 from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows
 from jaxkg.runs.run import Run
 from jaxkg.runs.stages import load_model
@@ -36,7 +37,7 @@ class ClassRun(Run):
 
     def evaluate(
         self, split: str | None = None, *, settings: Any = None, **others: Any
-    ) -> dict[str, Any]:
+    ) -> Metrics:
         """Accuracy, macro-F1 and the confusion table on the test labels.
 
         A refitted model has trained on those, so this gives what was measured before.
@@ -51,7 +52,7 @@ class ClassRun(Run):
         if self.refitted:
             return self.metrics
         measured = measure(self.method, self.model, self.data)
-        return {"test": measured | {"before_refit": False}}
+        return Metrics(test=measured | {"before_refit": False})
 
     def classify(self, entity: str | Sequence[str] | None = None) -> Rows:
         """Rows of entity, class, probability and status.

@@ -1,0 +1,104 @@
+"""`inspect`: whether a graph is sound, and what it is like. It needs no JAX."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxkg.config.settings import Settings
+from jaxkg.data.dataset import Dataset
+from jaxkg.data.labelled_graph import LabelledGraph
+from jaxkg.data.labelled_loading import labelled_files, load_labelled_graph
+from jaxkg.data.loading import prepared, read_as_given
+from jaxkg.data.statistics import shown_names, statistics
+from jaxkg.data.suitability import suited_preset
+from jaxkg.errors import JaxkgError
+from jaxkg.pipeline.structures import EXACT_WORK, Structures, Walk
+from jaxkg.reports.inspection_tables import Inspection
+from jaxkg.runs.classes.reading import choose_class_preset
+
+_EXAMPLES = 3
+
+
+def inspect(data: Any, *, settings: Mapping[str, Any] | None = None) -> Inspection:
+    """Counts and checks a graph, read and split as `train` would.
+
+    Args:
+        data: Anything that `train` takes.
+        settings: `seed` and `data.*` settings, such as `{"data.columns": "2,1,3"}`.
+    """
+    chosen = Settings().updated(settings or {})
+    graph: Dataset | LabelledGraph
+    if chosen.data.labels or labelled_files(data):
+        graph = load_labelled_graph(data, chosen.data, seed=chosen.seed)
+        name, reason = choose_class_preset({})
+    else:
+        graph = read_as_given(data, chosen.data)
+        name, reason = suited_preset(graph)
+        graph = _split(graph, chosen)
+    return Inspection(describe(graph), preset={"name": name, "reason": reason})
+
+
+def describe(graph: Dataset | LabelledGraph, work: int = EXACT_WORK) -> Inspection:
+    """`work` bounds the exact count of symmetric structures."""
+    dataset = graph.graph if isinstance(graph, LabelledGraph) else graph
+    found = Inspection(statistics(dataset), notes=list(dataset.notes))
+    found["symmetric_structures"] = _structures(dataset, work)
+    if isinstance(graph, LabelledGraph):
+        train, test = (
+            np.bincount(examples[:, 1], minlength=len(graph.classes)).tolist()
+            for examples in (graph.train, graph.test)
+        )
+        found["classes"] = [
+            {"class": name, "train": train[number], "test": test[number]}
+            for number, name in enumerate(graph.classes.labels.to_pylist())
+        ]
+    return found
+
+
+def _split(given: Dataset, settings: Settings) -> Dataset:
+    """A graph that is too sparse to split is still described."""
+    try:
+        return prepared(given, settings.data, seed=settings.seed)
+    except JaxkgError as refusal:
+        whole = dataclasses.replace(settings.data, holdout=0)
+        dataset = prepared(given, whole, seed=settings.seed)
+        notes = (*dataset.notes, f"Training would stop here: {refusal}")
+        return dataclasses.replace(dataset, notes=notes)
+
+
+def _structures(dataset: Dataset, work: int) -> list[dict[str, Any]]:
+    """Of the training triples, which are all that SymCL sees."""
+    found = Structures(dataset.train, len(dataset.entities), len(dataset.relations))
+    return [
+        {
+            "hops": hops,
+            "count": round(symmetric.value),
+            "walks": round(walks.value),
+            "share": float(symmetric.value / walks.value) if walks.value else 0.0,
+            "exact": not (symmetric.variance or walks.variance),
+            "standard_error": float(np.sqrt(symmetric.variance)),
+            "examples": [
+                _labelled(dataset, w) for w in found.examples(hops, _EXAMPLES)
+            ],
+        }
+        for hops, (symmetric, walks) in enumerate(found.counts(work), 1)
+    ]
+
+
+def _labelled(dataset: Dataset, walk: Walk) -> dict[str, Any]:
+    """The walk's facts by label, and a line that draws it with names."""
+    inverse, relations = np.divmod(walk.relations, len(dataset.relations))
+    relations = np.append(relations, relations[::-1])
+    backwards = np.append(inverse, 1 - inverse[::-1])
+    labels = dataset.entities.take(walk.entities)
+    names = shown_names(dataset.entities, walk.entities)
+    facts, text = [], names[0]
+    for step, label in enumerate(dataset.relations.take(relations)):
+        (name,) = shown_names(dataset.relations, relations[step : step + 1])
+        fact = [labels[step], label, labels[step + 1]]
+        facts.append(fact[::-1] if backwards[step] else fact)
+        text += f" <-[{name}]- " if backwards[step] else f" -[{name}]-> "
+        text += names[step + 1]
+    return {"text": text, "facts": facts}

@@ -1,0 +1,106 @@
+"""Charts, as SVG images to place inside a page."""
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jaxkg.reports.tables import printable
+
+# Okabe and Ito's colours, which stay distinct to colour-blind eyes.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00")
+_STYLE = {
+    # Text stays text, for the browser's fonts to draw in any script, and `$` is a `$`.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "svg.hashsalt": "jaxkg",  # The same runs give the same page.
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "grid.color": "#e5e5e5",
+    "legend.frameon": False,
+}
+
+# For each run or series, its value at each place along the axis.
+Series = Mapping[str, Mapping[str, float]]
+
+
+@dataclass
+class Chart:
+    title: str
+    source: str = ""  # A data URI.
+
+
+def curves(title: str, series: Mapping[str, Mapping[int, float]]) -> Chart:
+    with _drawing(title, list(series)) as (chart, axes):
+        for points in series.values():
+            marker = "o" if len(points) <= 30 else ""
+            axes.plot(list(points), list(points.values()), marker=marker, markersize=3)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set_xlabel("Epoch")
+        axes.grid(axis="y")
+    return chart
+
+
+def columns(title: str, label: str, groups: Sequence[str], series: Series) -> Chart:
+    with _drawing(title, list(series)) as (chart, axes):
+        for places, values, width in _bars(groups, series):
+            axes.bar(places, values, width)
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(range(len(groups)), groups, **slant if len(groups) > 6 else {})
+        axes.set_xlabel(label)
+        axes.grid(axis="y")
+    return chart
+
+
+def bars(title: str, groups: Mapping[str, str], series: Series) -> Chart:
+    """Horizontal, for values from 0 to 1 with long labels: those of `groups`."""
+    height = 1.3 + len(groups) * (0.14 + 0.09 * len(series))
+    with _drawing(title, list(series), (10, height)) as (chart, axes):
+        for places, values, width in _bars(list(groups), series):
+            axes.barh(places, values, width)
+        axes.set_yticks(range(len(groups)), [printable(g, 70) for g in groups.values()])
+        axes.set(xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
+        axes.grid(axis="x")
+    return chart
+
+
+def _bars(
+    groups: Sequence[str], series: Series
+) -> Iterator[tuple[np.ndarray, list[float], float]]:
+    width = 0.8 / len(series)
+    for number, values in enumerate(series.values()):
+        places = np.arange(len(groups)) - 0.4 + (number + 0.5) * width
+        yield places, [values.get(group, np.nan) for group in groups], width
+
+
+@contextlib.contextmanager
+def _drawing(
+    title: str, names: Sequence[str], size: tuple[float, float] = (5, 3.4)
+) -> Iterator[tuple[Chart, Axes]]:
+    """Yields axes to draw a series on for each name, and then fills the chart."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does")
+        figure, chart = Figure(size, layout="constrained"), Chart(title)
+        axes = figure.add_subplot(title=title)
+        yield chart, axes
+        if len(names) > 1:
+            # The space keeps a name that starts with "_" from being left out.
+            labels = [f" {printable(name, 28)}" for name in names]
+            drawn = axes.containers or axes.lines
+            across = max(1, int(size[0] * 11) // (max(map(len, labels)) + 6))
+            figure.legend(drawn, labels, loc="outside lower center", ncols=across)
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    encoded = base64.b64encode(image.getvalue()).decode()
+    chart.source = f"data:image/svg+xml;base64,{encoded}"
