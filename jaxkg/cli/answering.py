@@ -1,10 +1,11 @@
-"""The commands that ask a finished run."""
+"""The commands that ask a finished run, and the one that updates it."""
 
+import json as json_module
 from typing import Any
 
 import jaxkg
-from jaxkg.cli.flags import Command, Option
-from jaxkg.cli.output import ROWS, show_rows
+from jaxkg.cli.flags import READING, Command, Option
+from jaxkg.cli.output import JSON, ROWS, show_metrics, show_rows
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
@@ -14,32 +15,112 @@ def predict(run: str, out: str | None = None, json: bool = False, **query: Any) 
     show_rows(jaxkg.load(run).predict(**query), out, json)
 
 
-def score(run: str, file: str, out: str | None = None, json: bool = False) -> None:
+def score(
+    run: str, file: str, out: str | None = None, json: bool = False, **options: Any
+) -> None:
     """Scores each triple of a file, in order."""
-    show_rows(jaxkg.load(run).score(file), out, json)
+    show_rows(jaxkg.load(run).score(file, **options), out, json)
 
 
-def export(run: str, out: str | None = None) -> None:
+def similar(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
+    """Lists the entities most like an entity or a phrase."""
+    show_rows(jaxkg.load(run).similar(**query), out, json)
+
+
+def update(
+    run: str, data: str, out: str | None = None, json: bool = False, **options: Any
+) -> None:
+    """Adds facts, entities and relations to a run, and writes a new one."""
+    if not out:
+        raise JaxkgError("Name the folder of the new run, as in --out=runs/updated.")
+    updated = jaxkg.update(run, data, out, **options)
+    if json:
+        print(json_module.dumps(updated.metrics | {"update": updated.last_update}))
+    else:
+        from jaxkg.reports.updates import update_text
+
+        show_metrics(updated.metrics, False)
+        print(f"\n{update_text(updated.last_update or {})}")
+    say(f"The run is in {updated.path}.")
+
+
+def export(run: str, out: str | None = None, relations: bool = False) -> None:
     """Writes the labelled entity vectors to a file."""
     if not out:
         raise JaxkgError("Name the file to write, as in --out=vectors.parquet.")
-    jaxkg.load(run).export(out)
+    jaxkg.load(run).export(out, relations=relations)
     say(f"Wrote {out}.")
 
+
+_TOP = {"top": Option(int, "How many answers. Default: 10.")}
+_JUDGING = {
+    "evidence": Option(bool, "Add training paths and similar entities' facts."),
+    "new_text": Option(bool, "Text models: read any unknown entity as a new phrase."),
+    "keep_unknown": Option(
+        bool, "Mark a file's rows with unknown labels; do not stop."
+    ),
+}
 
 COMMANDS = {
     "predict": Command(
         predict,
         "RUN",
         {
-            "head": Option(str, "Give any two of head, relation and tail."),
-            "relation": Option(str, "A relation's label."),
-            "tail": Option(str, "An entity's label."),
-            "top": Option(int, "How many answers. Default: 10."),
+            "head": Option(
+                str,
+                "An entity's label or name. Give two of head, relation and tail to ask "
+                "for the third, or fewer for the likeliest missing facts.",
+            ),
+            "relation": Option(str, "A relation's label or name."),
+            "tail": Option(str, "An entity's label or name."),
+            "head_text": Option(str, "Text models: any phrase, in place of --head."),
+            "tail_text": Option(str, "Text models: any phrase, in place of --tail."),
+            "queries": Option(str, "A file of triples, each with ? in one place."),
+            **_TOP,
+            "candidates": Option(str, "A file of the entities to choose from."),
             "include_known": Option(bool, "Also list the facts that are known."),
+            **_JUDGING,
+            **ROWS,
+        },
+        settings=READING,
+    ),
+    "score": Command(score, "RUN FILE", _JUDGING | ROWS, settings=READING),
+    "similar": Command(
+        similar,
+        "RUN",
+        {
+            "entity": Option(str, "An entity's label or name."),
+            "text": Option(str, "Text models: any phrase."),
+            **_TOP,
             **ROWS,
         },
     ),
-    "score": Command(score, "RUN FILE", ROWS),
-    "export": Command(export, "RUN", {"out": Option(str, "A .parquet, .tsv or .npz.")}),
+    "update": Command(
+        update,
+        "RUN DATA",
+        {
+            "out": Option(str, "The folder of the new run."),
+            "freeze": Option(bool, "Train only the new entities and relations."),
+            "overwrite": Option(bool, "Replace the run in that folder."),
+            **JSON,
+        },
+        settings=(
+            *READING,
+            "data.entities",
+            "data.relations",
+            "train.epochs",
+            "train.max_steps",
+            "train.batch_size",
+            "train.learning_rate",
+            "train.checkpoint_seconds",
+        ),
+    ),
+    "export": Command(
+        export,
+        "RUN",
+        {
+            "out": Option(str, "A .parquet, .tsv or .npz."),
+            "relations": Option(bool, "Write the relations' vectors to the table."),
+        },
+    ),
 }

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -35,6 +35,8 @@ class Dataset:
     was_split: bool = False  # We cut valid and test from one file, so a refit follows.
     notes: tuple[str, ...] = ()  # For the user: how it was read, merged and split.
     duplicates: int = 0  # Repeated training rows that were merged.
+    # False triples that were given for a held-out split, to calibrate on.
+    negatives: dict[str, Triples] = field(default_factory=dict)
 
     @property
     def known(self) -> Triples:
@@ -54,7 +56,7 @@ class Dataset:
                     _, offsets, characters = text.buffers()
                     start = np.frombuffer(offsets, np.int64)[text.offset]
                     digest.update(characters.slice(start, lengths.sum()))
-        for triples in (self.train, self.valid, self.test):
+        for triples in (self.train, self.valid, self.test, *self.negatives.values()):
             digest.update(repr(len(triples)).encode())
             digest.update(np.ascontiguousarray(triples, np.int32).data)
         return digest.hexdigest()[:16]
@@ -75,6 +77,7 @@ class Dataset:
             "sizes": [len(self.entities), len(self.relations)],
         }
         splits = {split: getattr(self, split) for split in SPLITS}
+        splits |= {f"false_{split}": rows for split, rows in self.negatives.items()}
         np.savez(folder / "triples.npz", about=json.dumps(about), **splits)
 
     @classmethod
@@ -88,6 +91,9 @@ class Dataset:
             path = Path(folder, "triples.npz")
             with path.open("rb") as stream, np.load(stream) as arrays:
                 train, valid, test = (arrays[split] for split in SPLITS)
+                negatives = {
+                    s: arrays[f"false_{s}"] for s in SPLITS if f"false_{s}" in arrays
+                }
                 about = json.loads(str(arrays["about"]))
             if about["sizes"] != [len(vocabulary) for vocabulary in vocabularies]:
                 raise ValueError("the triples belong to other labels")
@@ -113,4 +119,5 @@ class Dataset:
             was_split=about["was_split"],
             notes=tuple(about["notes"]),
             duplicates=about["duplicates"],
+            negatives=negatives,
         )

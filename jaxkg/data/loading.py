@@ -13,6 +13,7 @@ from jaxkg.data.demo import demo_triples
 from jaxkg.data.details import with_details
 from jaxkg.data.encoding import distinct, encode
 from jaxkg.data.files import counted
+from jaxkg.data.negatives import with_negatives
 from jaxkg.data.splits import split
 from jaxkg.data.tables import Table
 from jaxkg.data.triples import LabelledTriples, StrangerTest, read_triples
@@ -74,13 +75,15 @@ def prepared(
     dataset = Dataset(
         entities, relations, train, valid, test, was_split, (), duplicates
     )
-    return replace(dataset, notes=(*notes, *doubts.unseen_and_leaked(dataset)))
+    notes += doubts.unseen_and_leaked(dataset)
+    negatives = given.negatives if settings.holdout else {}
+    return replace(dataset, notes=tuple(notes), negatives=negatives)
 
 
 def read_as_given(source: Any, settings: DataSettings) -> Dataset:
     """Every row of the splits that the source has: none is merged or held out."""
     try:
-        sources, release = _resolve(source)
+        sources, release = resolve(source)
     except OSError as error:
         raise JaxkgError(f"{source} cannot be read: {error.strerror}.") from error
     notes, trim = [], release is None or release.trim
@@ -114,10 +117,11 @@ def read_as_given(source: Any, settings: DataSettings) -> Dataset:
     train_rows, valid, test = (given.get(name, rows[0][:0]) for name in SPLITS)
     entities = described(entities, "entities")
     relations = described(relations, "relations")
-    return Dataset(entities, relations, train_rows, valid, test, notes=tuple(notes))
+    dataset = Dataset(entities, relations, train_rows, valid, test, notes=tuple(notes))
+    return with_negatives(dataset, sources, settings)
 
 
-def _resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
+def resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
     """The source of each part and, for a named dataset, how to read it."""
     if not isinstance(source, str | os.PathLike):
         return {"train": source}, None

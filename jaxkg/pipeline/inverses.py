@@ -11,3 +11,20 @@ def with_inverses(
     inverses = triples[:, ::-1].copy()
     inverses[:, 1] += relation_count
     return np.concatenate([triples, inverses])
+
+
+def reversed_questions(
+    questions: Int[np.ndarray, "questions 3"], relation_count: int
+) -> Int[np.ndarray, "questions 3"]:
+    """Each (entity, signed relation, answer), asked from its other end."""
+    turned = questions[:, ::-1].copy()
+    turned[:, 1] = (turned[:, 1] + relation_count) % (2 * relation_count)
+    return turned
+
+
+def as_facts(
+    questions: Int[np.ndarray, "questions 3"], relation_count: int
+) -> Int[np.ndarray, "questions 3"]:
+    """Each (entity, signed relation, answer) as (head, relation, tail)."""
+    backwards = questions[:, 1:2] >= relation_count
+    return np.where(backwards, reversed_questions(questions, relation_count), questions)

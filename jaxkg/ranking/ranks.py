@@ -10,6 +10,7 @@ from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.blocks import prefetched
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
+from jaxkg.ranking.allowed import Allowed, narrowed
 
 # Rows of (entity, signed relation, answer).
 Questions = Int[np.ndarray, "queries 3"]
@@ -41,6 +42,7 @@ def filtered_ranks(
     *,
     batch_size: int,
     drop_self: bool = False,
+    allowed: Allowed | None = None,
     block: int | None = None,
 ) -> Ranks:
     """Ranks each answer among all candidates but the query's other known answers."""
@@ -49,7 +51,8 @@ def filtered_ranks(
     def with_mask(batch: tuple[int, list[np.ndarray]]) -> tuple:
         real, (rows,) = batch
         places = _excluded(rows[:real], known, drop_self)
-        return real, rows, scan.exclusion_mask(*places, (len(rows), count))
+        mask = scan.exclusion_mask(*places, (len(rows), count))
+        return real, rows, narrowed(mask, rows[:, 1], allowed) if allowed else mask
 
     parts = [np.zeros((2, 0), np.int32)]
     batches = scan.query_batches([questions], count, batch_size)

@@ -18,6 +18,7 @@ _PARTS = {
     "tail": "tail queries",
     "head": "head queries",
     "unseen": "with an unseen entity",
+    "type_restricted": "among the allowed types only",
     "baseline": "frequency baseline",
 }
 
@@ -29,7 +30,9 @@ def metrics_text(metrics: dict[str, Any]) -> str:
         return class_metrics_text(metrics["test"])
     rows = []
     for split, measured in metrics.items():
-        parts = {split: measured} | {f"  {_PARTS[p]}": measured[p] for p in _PARTS}
+        parts = {split: measured} | {
+            f"  {_PARTS[p]}": measured[p] for p in _PARTS if p in measured
+        }
         rows += [
             [name, *(part[column] for column in _COLUMNS)]
             for name, part in parts.items()
@@ -48,4 +51,8 @@ def metrics_text(metrics: dict[str, Any]) -> str:
     ]
     if measured["before_refit"]:
         notes.append("Measured before the model was refitted on all the facts.")
+    if measured.get("before_update"):
+        notes.append(
+            "They are the earlier run's: nothing was held out from this update."
+        )
     return "\n".join([table, "", *notes])

@@ -13,6 +13,7 @@ from jaxkg.data.degrees import degree_bands, degrees
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
 from jaxkg.ranking.ranks import Ranks, filtered_ranks, frequency_ranks
 
@@ -45,7 +46,9 @@ class Evaluator:
         seen[self.dataset.train[:, ::2]] = True
         return ~seen[triples[:, ::2]].all(axis=1)
 
-    def ranks(self, encoded: Encoded, triples: Triples) -> Ranks:
+    def ranks(
+        self, encoded: Encoded, triples: Triples, allowed: Allowed | None = None
+    ) -> Ranks:
         """The ranks of all the tails, then of all the heads."""
         return filtered_ranks(
             encoded,
@@ -53,10 +56,11 @@ class Evaluator:
             self.known,
             batch_size=self.settings.batch_size,
             drop_self=self._drops_self,
+            allowed=allowed,
         )
 
     def metrics(self, encoded: Encoded, triples: Triples) -> dict[str, Any]:
-        """Every breakdown, from one ranking pass."""
+        """Every breakdown, from one ranking pass; with types, a second among them."""
         dataset, ranks = self.dataset, self.ranks(encoded, triples)
         by_side = ranks.mean.reshape(2, -1)
         labels = dataset.relations.take(np.arange(len(dataset.relations)))
@@ -68,8 +72,13 @@ class Evaluator:
             len(dataset.entities),
             drop_self=self._drops_self,
         )
+        typed = {}
+        if (types := Allowed.by_type(dataset)).restricts:
+            among_types = self.ranks(encoded, triples, types).mean.reshape(2, -1)
+            typed["type_restricted"] = sided_metrics(among_types)
         return {
             **sided_metrics(by_side),
+            **typed,
             "unseen": sided_metrics(by_side[:, self.unseen(triples)]),
             "baseline": rank_metrics(baseline.mean),
             "optimistic": rank_metrics(ranks.optimistic),

@@ -23,6 +23,7 @@ _PARTS = (
     "settings.toml",
     "history.jsonl",
     "metrics.json",
+    "calibration.json",
     "data",
     "weights",
     "text",
@@ -72,7 +73,7 @@ class RunFolder:
             raise JaxkgError(f"{self.path} is not a run folder: {cause}.")
         if not manifest.get("finished"):
             raise JaxkgError(
-                f"{self.path} has not finished training. Repeat its train command to "
+                f"{self.path} has not finished training. Repeat its command to "
                 "resume it."
             )
 
@@ -83,10 +84,16 @@ class RunFolder:
         write_text(self / "settings.toml", as_toml(self.manifest()["preset"], settings))
 
     def metrics(self) -> Metrics:
-        return Metrics(_read_json(self / "metrics.json"))
+        return Metrics(self.read_json("metrics.json"))
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
-        write_text(self / "metrics.json", json.dumps(metrics, indent=1))
+        self.write_json("metrics.json", metrics)
+
+    def read_json(self, part: str) -> dict[str, Any]:
+        return _read_json(self / part)
+
+    def write_json(self, part: str, value: dict[str, Any]) -> None:
+        write_text(self / part, json.dumps(value, indent=1))
 
     def history(self) -> list[dict[str, Any]]:
         path = self / "history.jsonl"
@@ -105,6 +112,28 @@ class RunFolder:
         """Begins a new run here, in place of an unfinished one."""
         self.discard(*reversed(_PARTS))
         write_text(self.path / _MANIFEST, json.dumps({"format": FORMAT, **entries}))
+
+    def begin(
+        self, kind: str, preset: str, data: str, asked: dict[str, Any], overwrite: bool
+    ) -> bool:
+        """Starts a run and returns true, or leaves the same interrupted one to resume.
+
+        Args:
+            data: The dataset's fingerprint.
+            asked: Every setting, before any automatic choice.
+        """
+        started: dict[str, Any] = {"preset": preset, "data": data}
+        started |= {"asked": {name: repr(value) for name, value in asked.items()}}
+        change = _change(self.manifest(), started)
+        has_progress = any(self.path.glob("checkpoints/*/*"))
+        if change and has_progress and not overwrite:
+            raise JaxkgError(
+                f"{self.path} holds an interrupted run, but {change}. Repeat the first "
+                "command to resume it, or start afresh with --overwrite."
+            )
+        if change or not has_progress:
+            self.start(finished=False, kind=kind, **started)
+        return bool(change or not has_progress)
 
     def require_writable(self, overwrite: bool) -> None:
         """Refuses to train over a finished run, or among a user's other files."""
@@ -161,6 +190,16 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+
+def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """Says how this command differs from the one that started a run."""
+    if before.get("preset") != now["preset"]:
+        return f"its preset was {before.get('preset')} and is now {now['preset']}"
+    for name, value in now["asked"].items():
+        if (old := before["asked"].get(name, value)) != value:
+            return f"{name} was {old} and is now {value}"
+    return "the data has changed" if before["data"] != now["data"] else None
 
 
 def _read_json(path: Path) -> dict[str, Any]:

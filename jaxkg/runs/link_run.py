@@ -7,22 +7,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from jaxtyping import Float
 
-from jaxkg.config.data import DataSettings
 from jaxkg.config.settings import Settings
 from jaxkg.data.loading import load_dataset
 from jaxkg.errors import JaxkgError
-from jaxkg.runs import answers
+from jaxkg.runs.answers.predict import Request
+from jaxkg.runs.answers.search import Search
+from jaxkg.runs.answers.similar import similar
+from jaxkg.runs.answers.table import Layout
+from jaxkg.runs.calibration import Calibration
 from jaxkg.runs.evaluation import Evaluator
 from jaxkg.runs.export import export_vectors
 from jaxkg.runs.folder import RunFolder
-from jaxkg.runs.labelled import labelled, numbered
+from jaxkg.runs.labelled import entity_ids, labelled, numbered, read_for
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.link_training import with_all_facts
 from jaxkg.runs.results import Metrics
-from jaxkg.runs.rows import Rows
+from jaxkg.runs.rows import Rows, table_of
 from jaxkg.runs.run import Run
 from jaxkg.runs.stages import load_model
 from jaxkg.runs.texts import encode_texts, stored_features, text_model
@@ -79,7 +81,17 @@ class LinkRun(Run):
         _, trained, evaluator, ids = self._test(split, triples, graph, settings)
         tail, head = evaluator.ranks(trained.encoded, ids).mean.reshape(2, -1)
         ranks = {"head_rank": head, "tail_rank": tail}
-        return Rows(pa.table(labelled(trained.dataset, ids) | ranks))
+        return Rows(table_of(labelled(trained.dataset, ids) | ranks))
+
+    @functools.cached_property
+    def calibration(self) -> Calibration:
+        """Its `quality` has the assumed base rate and held-out calibration error."""
+        return Calibration.load(self.folder, len(self.dataset.relations))
+
+    @property
+    def last_update(self) -> dict[str, Any] | None:
+        """What the update that made this run added, and the old test MRR around it."""
+        return self.folder.manifest().get("update")
 
     def predict(
         self,
@@ -87,32 +99,101 @@ class LinkRun(Run):
         relation: str | None = None,
         tail: str | None = None,
         *,
+        head_text: str | None = None,
+        tail_text: str | None = None,
+        queries: Any = None,
         top: int = 10,
+        candidates: Any = None,
         include_known: bool = False,
+        evidence: bool = False,
+        new_text: bool = False,
+        keep_unknown: bool = False,
+        settings: Mapping[str, Any] | None = None,
     ) -> Rows:
-        """The likeliest completions of any two of head, relation and tail."""
-        return answers.predict(self.trained, head, relation, tail, top, include_known)
+        """Completes any two of head, relation and tail, given by label or by name.
 
-    def score(self, triples: Any) -> Rows:
-        """A row for each triple of a file, table or list, in order."""
-        trained, ids = numbered(self.trained, triples, DataSettings())
-        scores = answers.score(trained.encoded, ids)
-        return Rows(pa.table(labelled(trained.dataset, ids) | {"score": scores}))
+        With fewer, gives the likeliest missing facts that fit what is given.
 
-    def embed(self, entities: Sequence[str] | str) -> Float[np.ndarray, "entities dim"]:
+        Args:
+            head_text: With a text model, any phrase in place of `head`.
+            queries: A file, table or list of triples, each with "?" in one place.
+                Saving the rows streams them.
+            candidates: A file or list of the entities to choose from.
+            evidence: Adds training paths between the two entities, and their peers.
+            new_text: With a text model, reads every unknown entity as a new phrase.
+            keep_unknown: Marks the queries that have an unknown label; else an error.
+            settings: `data.*` settings for reading `queries`.
+        """
+        request = Request(
+            self.trained,
+            self.calibration,
+            _checked_top(top),
+            candidates,
+            include_known,
+            evidence,
+            new_text,
+        )
+        labels = [head, relation, tail, head_text, tail_text]
+        if queries is None:
+            return request.one(*(x if x is None else str(x) for x in labels))
+        if any(label is not None for label in labels):
+            raise JaxkgError("Give queries, or a head, relation or tail, but not both.")
+        return request.many(queries, keep_unknown, settings)
+
+    def score(
+        self,
+        triples: Any,
+        *,
+        evidence: bool = False,
+        new_text: bool = False,
+        keep_unknown: bool = False,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Rows:
+        """A row for each triple of a file, table or list, in order. See `predict`."""
+        read = read_for(self.trained, triples, settings)
+        trained, ids, shown = numbered(
+            self.trained, read, new_text=new_text, keep_unknown=keep_unknown
+        )
+        search = Search(trained, self.calibration, include_known=True)
+        own = len(self.dataset.entities)
+        layout = Layout(search, shown, own, keep_unknown, evidence)
+        found = search.scored(ids[~layout.is_unknown(ids)])
+        return Rows(layout.table(layout.with_unknown(found, ids)), layout.note)
+
+    def similar(
+        self, entity: str | None = None, *, text: str | None = None, top: int = 10
+    ) -> Rows:
+        """The entities nearest by cosine to an entity, or a text model's phrase."""
+        if (entity is None) == (text is None):
+            raise JaxkgError("Give either an entity or a text to compare with.")
+        label = str(text if entity is None else entity)
+        return similar(self.trained, label, _checked_top(top), text is not None)
+
+    def embed(
+        self, entities: Sequence[str] | str, *, new_text: bool = False
+    ) -> Float[np.ndarray, "entities dim"]:
+        """A vector for each label, name or new phrase, in order."""
         labels = [entities] if isinstance(entities, str) else list(entities)
-        ids = self.dataset.entities.ids(labels)
-        for place in np.flatnonzero(ids < 0):
-            ids[place] = self.dataset.entities.id_of(labels[place])
-        return np.asarray(self.trained.encoded.candidates.vectors)[ids]
+        trained, ids = entity_ids(self.trained, labels, new_text)
+        return np.asarray(trained.encoded.candidates.vectors)[ids]
 
-    def export(self, out: str | os.PathLike[str]) -> None:
-        """Writes the labelled vectors to a .parquet, .tsv or .npz file."""
-        vectors = np.asarray(self.trained.encoded.candidates.vectors)
-        relations = np.asarray(self.trained.encoded.relations)[
-            : len(self.dataset.relations)
-        ]
-        export_vectors(out, self.dataset, vectors, relations)
+    def export(self, out: str | os.PathLike[str], *, relations: bool = False) -> None:
+        """Writes the entities' vectors, or the relations', to a .parquet or .tsv file.
+
+        An .npz file gets both.
+        """
+        encoded, count = self.trained.encoded, len(self.dataset.relations)
+        vectors = np.asarray(encoded.candidates.vectors)
+        links = np.asarray(encoded.relations)[:count]
+        export_vectors(out, self.dataset, vectors, links, of_relations=relations)
+
+    def update(
+        self, data: Any, out: str | os.PathLike[str], **options: Any
+    ) -> "LinkRun":
+        """Adds facts, and returns the new run. See `jaxkg.update`."""
+        from jaxkg.runs.updating.update import update  # It imports this module.
+
+        return update(self, data, out, **options)
 
     def _test(
         self,
@@ -143,11 +224,17 @@ class LinkRun(Run):
             name = _split_name(split, held)
             ids = getattr(dataset, name)
         else:
-            trained, ids = numbered(trained, triples, settings.data)
+            trained, ids, _ = numbered(trained, read_for(trained, triples, given))
             name, test = "test", np.concatenate([trained.dataset.test, ids])
             dataset = dataclasses.replace(trained.dataset, test=test)
         evaluator = Evaluator(dataset, settings.eval)
         return name, trained, evaluator, evaluator.reported(ids)
+
+
+def _checked_top(top: Any) -> int:
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise JaxkgError(f"top must be a whole number of at least 1, not {top!r}.")
+    return int(top)
 
 
 def _split_name(split: str | None, held: list[str]) -> str:

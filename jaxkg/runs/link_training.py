@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.models.link_predictor import LinkPredictor
+from jaxkg.models.link_predictor import Encoded, LinkPredictor
 from jaxkg.progress import say
+from jaxkg.runs.calibration import calibrate
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.stages import Stage
@@ -38,16 +39,21 @@ def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None
     )
     folder.write_history(history.epochs)
     refits = dataset.was_split and settings.train.refit
-    folder.write_metrics(_metrics(setup, model, refits))
+    encoded = setup.encode(model)
+    folder.write_metrics(_metrics(setup, encoded, refits))
+    calibration = calibrate(encoded, setup.evaluator)
 
     if refits:
-        del model
+        del model, encoded
         setup, stage = with_all_facts(setup), Stage(folder, "refit")
         rates = [row["learning_rate"] for row in history.epochs]
         replay = rates[: history.best_epoch or None]
-        stage.result(
+        model, _ = stage.result(
             setup.abstract_model, functools.partial(_fit, setup, stage, None, replay)
         )
+        calibration = calibration.moved_to(setup.encode(model), setup.dataset)
+    calibration.save(folder)
+    say(str(calibration))
     folder.note(refitted=refits)
     stage.publish()
 
@@ -92,13 +98,12 @@ def _fit(
     return model, history
 
 
-def _metrics(setup: LinkSetup, model: LinkPredictor, refits: bool) -> dict:
+def _metrics(setup: LinkSetup, encoded: Encoded, refits: bool) -> dict:
     evaluator = setup.evaluator
     splits = {"test": setup.dataset.test, "valid": setup.dataset.valid}
     splits = {name: evaluator.reported(triples) for name, triples in splits.items()}
-    encoded = functools.cache(lambda: setup.encode(model))
     return {
-        name: evaluator.metrics(encoded(), triples) | {"before_refit": refits}
+        name: evaluator.metrics(encoded, triples) | {"before_refit": refits}
         for name, triples in splits.items()
         if len(triples)
     }

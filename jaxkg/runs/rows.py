@@ -1,15 +1,19 @@
 """Rows of results: a sequence of dicts that shows as a table and saves to a file."""
 
 import csv
+import html
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from tabulate import tabulate
 
+from jaxkg.data.arrays import TEXT, indices, strings
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.writing import replacing
 
@@ -17,8 +21,21 @@ _SHOWN = 60
 
 
 class Rows(Sequence[dict[str, Any]]):
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
+    def __init__(
+        self, source: pa.Table | Callable[[], Iterator[pa.Table]], note: str = ""
+    ) -> None:
+        """`source` may make the rows in parts, which `save` never holds at once."""
+        self._source, self.note = source, note
+
+    @property
+    def _table(self) -> pa.Table:
+        if callable(self._source):
+            self._source = pa.concat_tables(self._source())
+        return self._source
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The rows in one or more parts."""
+        return self._source() if callable(self._source) else iter([self._source])
 
     def __len__(self) -> int:
         return self._table.num_rows
@@ -26,7 +43,7 @@ class Rows(Sequence[dict[str, Any]]):
     def __getitem__(self, index: Any) -> Any:
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
-            return Rows(self._table.take(pa.array(chosen, pa.int64())))
+            return Rows(self._table.take(indices(chosen)), self.note)
         return self._table.slice(chosen, 1).to_pylist()[0]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -44,16 +61,17 @@ class Rows(Sequence[dict[str, Any]]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes .tsv, .csv, .jsonl or .parquet, by the path's ending."""
-        write_tables([self._table], path)
+        write_tables(self.tables(), path)
 
     def __str__(self) -> str:
         return self._render(self, "simple")
 
     def __repr__(self) -> str:
-        return self._render(self[:_SHOWN], "simple")
+        return f"{self._render(self[:_SHOWN], 'simple')}\n{self.note}".rstrip()
 
     def _repr_html_(self) -> str:
-        return self._render(self[:_SHOWN], "html")
+        note = f"<p>{html.escape(self.note)}</p>" if self.note else ""
+        return self._render(self[:_SHOWN], "html") + note
 
     def _render(self, rows: "Rows", style: str) -> str:
         schema = self._table.schema
@@ -75,17 +93,45 @@ class Rows(Sequence[dict[str, Any]]):
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
+    if isinstance(value, list):
+        return "\n".join(map(_cell, value))
     text = "" if value is None else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def write_tables(tables: Iterable[pa.Table], path: str | os.PathLike[str]) -> None:
-    """Streams tables of one schema into one file."""
+def table_of(columns: Mapping[str, np.ndarray | pa.Array]) -> pa.Table:
+    """`pyarrow.table`, without its slow import of pandas."""
+    arrays = [column(c) if isinstance(c, np.ndarray) else c for c in columns.values()]
+    return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def column(values: np.ndarray, *, missing: np.ndarray | None = None) -> pa.Array:
+    """Numbers or booleans as an Arrow array, with nulls where they are `missing`."""
+
+    def buffer(array: np.ndarray) -> pa.Buffer:
+        packed = np.packbits(array, bitorder="little") if array.dtype == bool else array
+        return pa.py_buffer(np.ascontiguousarray(packed))
+
+    present = buffer(~missing) if missing is not None and missing.any() else None
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [present, buffer(values)])
+
+
+def write_tables(tables: Iterable[pa.Table], path: str | os.PathLike[str]) -> int:
+    """Streams tables of one schema into one file, and counts the rows."""
     suffix = Path(path).suffix.lower()
     if suffix not in _WRITERS:
         raise JaxkgError(f"Cannot write {path}: end it in {', '.join(_WRITERS)}.")
+    sizes = []
+
+    def counting() -> Iterator[pa.Table]:
+        for table in tables:
+            sizes.append(table.num_rows)
+            yield table
+
     with replacing(path) as draft:
-        _WRITERS[suffix](iter(tables), draft)
+        _WRITERS[suffix](counting(), draft)
+    return sum(sizes)
 
 
 def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
@@ -108,20 +154,39 @@ def _records(tables: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
     for number, table in enumerate(tables):
         if not number:
             yield table.column_names
-        yield from (row.values() for row in Rows(table))
+        yield from (row.values() for row in Rows(_flat(table)))
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """Joins each list of texts into one cell."""
+    columns = [
+        pc.binary_join(cells, " | ") if pa.types.is_list(cells.type) else cells
+        for cells in table.columns
+    ]
+    return pa.Table.from_arrays(columns, names=table.column_names)
+
+
+def tab_separated(tables: Iterable[pa.Table]) -> Iterator[str]:
+    """A machine format: every label exactly as given, and no quoting."""
+    tab = strings(["\t"])[0]
+    for number, table in enumerate(tables):
+        if not number:
+            yield "\t".join(table.column_names) + "\n"
+        for batch in _flat(table).to_batches(2**16):
+            cells = [values.cast(TEXT) for values in batch.columns]
+            lines = pc.binary_join_element_wise(*cells, tab, null_handling="replace")
+            text = "".join(line + "\n" for line in lines.to_pylist())
+            if sum(map(text.count, "\t\n\r")) != len(cells) * len(lines):
+                raise JaxkgError(
+                    "Tab-separated text cannot hold a label with a tab or line break. "
+                    "Write a .parquet or .jsonl file."
+                )
+            yield text
 
 
 def _write_tsv(tables: Iterator[pa.Table], path: Path) -> None:
-    """A machine format: every label exactly as given, and no quoting."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        options: Any = {"quoting": csv.QUOTE_NONE, "quotechar": None}
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n", **options)
-        try:
-            writer.writerows(_records(tables))
-        except csv.Error:
-            raise JaxkgError(
-                "A .tsv cannot hold a label with a tab or line break. Write .parquet."
-            ) from None
+        file.writelines(tab_separated(tables))
 
 
 def _write_csv(tables: Iterator[pa.Table], path: Path) -> None:

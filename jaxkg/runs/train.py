@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from jaxkg.config.files import read_config
 from jaxkg.config.settings import Settings, checked
-from jaxkg.errors import JaxkgError
 from jaxkg.runs.checks import check_link_settings
 from jaxkg.runs.choices import choose_link_settings
 from jaxkg.runs.classes.job import (
@@ -94,28 +93,8 @@ def _train(
     preset, asked, dataset = job.read(data, preset, given)
     job.check(asked)
     with folder.writing(overwrite=overwrite) as work:
-        started = {"preset": preset, "data": dataset.fingerprint()}
-        started |= {"asked": {name: repr(v) for name, v in asked.flat().items()}}
-        change = _change(work.manifest(), started)
-        has_progress = any(work.path.glob("checkpoints/*/*"))
-        if change and has_progress and not overwrite:
-            raise JaxkgError(
-                f"{path} holds an interrupted run, but {change}. Repeat the first "
-                "command to resume it, or start afresh with --overwrite."
-            )
-        if change or not has_progress:
-            work.start(finished=False, kind=job.kind, **started)
+        if work.begin(job.kind, preset, dataset.fingerprint(), asked.flat(), overwrite):
             work.write_settings(job.choose(asked, dataset))
             (work / "data").mkdir()
             dataset.save(work / "data")
         job.train(dataset, work.settings(), work)
-
-
-def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """Says how this command differs from the one that started a run."""
-    if before.get("preset") != now["preset"]:
-        return f"its preset was {before.get('preset')} and is now {now['preset']}"
-    for name, value in now["asked"].items():
-        if (old := before["asked"].get(name, value)) != value:
-            return f"{name} was {old} and is now {value}"
-    return "the data has changed" if before["data"] != now["data"] else None

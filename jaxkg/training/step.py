@@ -15,6 +15,7 @@ from jaxkg.training.optimizers import Optimizer
 
 Measurements = dict[str, Float[Array, ""]]
 # Numbers that may change without a new compilation: rates and the weights of terms.
+# "pace", if there is one, is a tree like the parameters: each one's share of the rate.
 Knobs = dict[str, Any]
 # (model, batch, what all batches share, knobs) -> (loss, measurements). Objectives
 # that compare equal share one compilation.
@@ -90,8 +91,8 @@ class Stepper:
             ids = getattr(batch, "entities", None)
             if ids is None:
                 return self._step(state, features, batch, shared, knobs, rate)
-            rows, feature_rows = _gather((state, features), ids)
-            rows, measured = self._step(rows, feature_rows, batch, shared, knobs, rate)
+            rows, feature_rows, own = _gather((state, features, knobs), ids)
+            rows, measured = self._step(rows, feature_rows, batch, shared, own, rate)
             return _scatter(state, rows, ids), measured
 
         def body(index: Array, carry: tuple[State, Measurements]) -> Any:
@@ -121,6 +122,8 @@ class Stepper:
         updates, optimizer = self.optimizer.direction().update(
             grads, state.optimizer, state.params
         )
+        if "pace" in knobs:
+            updates = jax.tree.map(jnp.multiply, updates, knobs["pace"])
         params = jax.tree.map(lambda p, u: p - rate * u, state.params, updates)
         return State(params, buffers, optimizer), measured
 

@@ -1,0 +1,55 @@
+"""Which entities may answer which relations: by their types, or by a list."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pyarrow.compute as pc
+from jaxtyping import Array, Bool, Int
+
+from jaxkg.data.arrays import numbers
+from jaxkg.data.dataset import Dataset
+from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.ranking.scan import Mask
+
+_UNLISTED, _UNTYPED = 0, 1
+
+
+class Allowed(NamedTuple):
+    kinds: Int[np.ndarray, " entities"]
+    takes: Bool[np.ndarray, "signed kinds"]
+
+    @classmethod
+    def by_type(cls, dataset: Dataset) -> "Allowed":
+        """The types that each side of a relation has in the facts, or no type."""
+        types, count = dataset.entities.types, len(dataset.relations)
+        kinds = np.full(len(dataset.entities), _UNTYPED, np.int32)
+        if types is not None:
+            codes = numbers(pc.dictionary_encode(types).indices) + _UNTYPED + 1
+            kinds = np.where(numbers(pc.binary_length(types)) > 0, codes, kinds)
+        takes = np.zeros((2 * count, kinds.max() + 1), bool)
+        if types is not None:
+            _, relations, answers = with_inverses(dataset.known, count).T
+            takes[relations, kinds[answers]] = True
+        # A side that no typed entity has taken gives no ground to refuse any.
+        takes[~takes[:, _UNTYPED + 1 :].any(axis=1)] = True
+        takes[:, _UNLISTED], takes[:, _UNTYPED] = False, True
+        return cls(kinds, takes)
+
+    def among(self, listed: Int[np.ndarray, " listed"]) -> "Allowed":
+        kinds = np.full_like(self.kinds, _UNLISTED)
+        kinds[listed] = self.kinds[listed]
+        return self._replace(kinds=kinds)
+
+    @property
+    def restricts(self) -> bool:
+        return bool(np.any(self.kinds != _UNTYPED))
+
+    def admits(self, relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        return self.takes[relations, self.kinds[answers]]
+
+
+@jax.jit
+def narrowed(excluded: Mask, relations: Int[Array, " batch"], allowed: Allowed) -> Mask:
+    """Also excludes the candidates that each query's relation does not allow."""
+    return excluded | ~allowed.takes[relations][:, allowed.kinds]

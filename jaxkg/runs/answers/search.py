@@ -1,0 +1,147 @@
+"""The best answers to queries, among those that the rules allow."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxkg.data.dataset import Triples
+from jaxkg.pipeline.blocks import prefetched
+from jaxkg.pipeline.inverses import as_facts, reversed_questions
+from jaxkg.ranking import scan
+from jaxkg.ranking.allowed import Allowed, narrowed
+from jaxkg.ranking.paired import paired_scores
+from jaxkg.runs.calibration import Calibration, both_logits
+from jaxkg.runs.trained import Trained
+
+Ids = Int[np.ndarray, " ids"]
+_MOST_ROWS = 2**18  # Of answers, or of triples to score, held at once.
+
+
+class Found(NamedTuple):
+    queries: Int[np.ndarray, " rows"]  # The query that each row answers.
+    triples: Triples
+    scores: Float[np.ndarray, " rows"]
+    odds: Float[np.ndarray, " rows"]  # Log-odds, which order rows of any queries.
+
+    def take(self, rows: Any) -> "Found":
+        return Found(*(column[rows] for column in self))
+
+    @staticmethod
+    def joined(parts: "list[Found]") -> "Found":
+        nothing = np.zeros(0, np.float32)
+        none = Found(np.zeros(0, int), np.zeros((0, 3), np.int32), nothing, nothing)
+        return Found(*map(np.concatenate, zip(none, *parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Search:
+    trained: Trained
+    calibration: Calibration
+    include_known: bool = False
+    candidates: Ids | None = None  # None is every entity.
+
+    def scored(self, triples: Triples) -> Found:
+        """A row for each triple, whatever the rules say."""
+        logits = both_logits(self.trained.encoded, triples)
+        odds = self.calibration.log_odds(triples[:, 1], logits.sum(axis=0))
+        return Found(np.arange(len(triples)), triples, logits[0], odds)
+
+    def entities(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:
+        """Batches of answers to (entity, signed relation), each query's by score."""
+        encoded, count = self.trained.encoded, len(self.trained.dataset.entities)
+        top, done = min(top, count), 0
+        size = min(self.trained.setup.settings.eval.batch_size, -(-_MOST_ROWS // top))
+        inputs = [asked.astype(np.int32), relations.astype(np.int32)]
+
+        def started(batch: tuple[int, list[np.ndarray]]) -> Any:
+            real, queries = batch
+            return real, scan.top_k(encoded, queries, self._excluded(*batch), k=top)
+
+        for real, best in prefetched(started, scan.query_batches(inputs, count, size)):
+            scores, answers, finite = jax.device_get(best)
+            scan.require_finite(finite)
+            rows, ranks = np.nonzero(scores[:real] > -np.inf)
+            queries = done + rows
+            questions = np.stack(
+                [inputs[0][queries], inputs[1][queries], answers[rows, ranks]], axis=1
+            )
+            yield self._with_odds(queries, questions, scores[rows, ranks])
+            done += real
+
+    def relations(self, heads: Ids, tails: Ids, top: int) -> Iterator[Found]:
+        """Batches of the relations that may link each pair, by probability."""
+        count = self._relation_count
+        size = -(-_MOST_ROWS // count)
+        for start in range(0, len(heads), size):
+            pairs = np.arange(start, min(start + size, len(heads)))
+            queries, links = (
+                np.repeat(pairs, count),
+                np.tile(np.arange(count), len(pairs)),
+            )
+            triples = np.stack(
+                [heads[queries], links, tails[queries]], 1, dtype=np.int32
+            )
+            offered = self.offers(triples)
+            found = self.scored(triples[offered])._replace(queries=queries[offered])
+            found = found.take(np.lexsort([-found.odds, found.queries]))
+            yield found.take(places_in_query(found.queries) < top)
+
+    def offers(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
+        """Whether the rules on known facts, self-loops and types allow each triple."""
+        heads, relations, tails = triples.T
+        offered = (heads != tails) | self._has_loops[relations]
+        offered &= self.types.admits(relations, tails)
+        offered &= self.types.admits(relations + self._relation_count, heads)
+        return offered if self.include_known else offered & ~self.is_known(triples)
+
+    def is_known(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
+        return self.trained.setup.evaluator.known.contains(*triples.T)
+
+    def _with_odds(self, queries: Ids, questions: Triples, scores: Any) -> Found:
+        count = self._relation_count
+        back = paired_scores(self.trained.encoded, reversed_questions(questions, count))
+        triples = as_facts(questions, count)
+        odds = self.calibration.log_odds(triples[:, 1], scores + back)
+        return Found(queries, triples, scores, odds)
+
+    def _excluded(self, real: int, queries: list[np.ndarray]) -> scan.Mask:
+        asked, relations = (column[:real] for column in queries)
+        rows = np.flatnonzero(~self._has_loops[relations % self._relation_count])
+        places = [(rows, asked[rows])]
+        if not self.include_known:
+            places.append(self.trained.setup.evaluator.known.pairs(asked, relations))
+        rows, columns = map(np.concatenate, zip(*places, strict=True))
+        shape = len(queries[0]), len(self.trained.dataset.entities)
+        mask = scan.exclusion_mask(rows, columns, shape)
+        return narrowed(mask, queries[1], self._allowed) if self._allowed else mask
+
+    @property
+    def _relation_count(self) -> int:
+        return len(self.trained.dataset.relations)
+
+    @functools.cached_property
+    def _has_loops(self) -> Bool[np.ndarray, " relations"]:
+        heads, relations, tails = self.trained.dataset.known.T
+        return (
+            np.bincount(relations[heads == tails], minlength=self._relation_count) > 0
+        )
+
+    @functools.cached_property
+    def types(self) -> Allowed:
+        return Allowed.by_type(self.trained.dataset)
+
+    @functools.cached_property
+    def _allowed(self) -> Allowed | None:
+        listed = self.candidates
+        allowed = self.types if listed is None else self.types.among(listed)
+        return jax.device_put(allowed) if allowed.restricts else None
+
+
+def places_in_query(queries: Ids) -> Ids:
+    """0 for each query's first row, and so on; the rows are grouped in order."""
+    return np.arange(len(queries)) - np.searchsorted(queries, queries)

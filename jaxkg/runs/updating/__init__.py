@@ -1,0 +1,1 @@
+"""Adding facts, entities and relations to a trained link predictor."""

@@ -1,0 +1,91 @@
+"""The short training that an update is: the new facts, mixed with some old ones."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from flax import nnx
+
+from jaxkg.data.dataset import Triples
+from jaxkg.data.encoding import keys
+from jaxkg.models.link_predictor import LinkPredictor
+from jaxkg.pipeline.graph import Graph
+from jaxkg.progress import say
+from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.runs.stages import Stage
+from jaxkg.runs.trained import Trained
+from jaxkg.runs.updating.start import paces, starting_model
+from jaxkg.training.history import History
+from jaxkg.training.loop import fit
+
+OLD_PACE = 0.03  # The share of the learning rate at which old weights move.
+REPLAYED = 0.25  # Old facts for each new one.
+_LEAST_REPLAYED = 2000
+_BUDGET = 0.07  # Of the first training's work.
+_LEAST_EPOCHS, _LEAST_FACTS_SEEN = 2, 50_000
+
+
+@dataclass(frozen=True)
+class _Lesson(LinkSetup):
+    """Draws batches from `dataset.train`, a prefix of the facts that encoders read."""
+
+    whole: Any = None
+
+    @functools.cached_property
+    def degrees(self) -> np.ndarray:
+        return self.whole.degrees
+
+    def graph(self, model: LinkPredictor) -> Graph | None:
+        return self.whole.graph(model)
+
+
+def learn(
+    old: Trained,
+    setup: LinkSetup,
+    facts: Triples,
+    given: Mapping[str, Any],
+    freeze: bool,
+    stage: Stage,
+) -> tuple[LinkPredictor, History]:
+    """Trains the old model on `facts`, the new ones among the setup's."""
+    dataset, settings = setup.dataset, setup.settings
+    counts = len(dataset.entities), len(dataset.relations)
+    others = dataset.train[~np.isin(keys(dataset.train, *counts), keys(facts, *counts))]
+    train = np.vstack([facts, np.random.default_rng(settings.seed).permutation(others)])
+    replayed = 0 if freeze else max(_LEAST_REPLAYED, int(REPLAYED * len(facts)))
+    taught = train[: len(facts) + replayed]
+
+    assert settings.train.epochs
+    affordable = max(_BUDGET * settings.train.epochs * len(train), _LEAST_FACTS_SEEN)
+    epochs = min(
+        max(round(affordable / len(taught)), _LEAST_EPOCHS), settings.train.epochs
+    )
+    chosen = {"train.epochs": epochs, "train.max_steps": None, "train.warmup_steps": 0}
+    settings = settings.updated(chosen | dict(given))
+    whole = dataclasses.replace(
+        setup, dataset=dataclasses.replace(dataset, train=train)
+    )
+    part = dataclasses.replace(dataset, train=taught, valid=dataset.valid[:0])
+    lesson = _Lesson(part, settings, setup.features, whole=whole)
+    say(
+        f"Training on {len(facts):,} new facts and {len(taught) - len(facts):,} old "
+        f"ones for {settings.train.epochs} epochs{', old weights frozen' * freeze}."
+    )
+
+    task = lesson.task()
+    pace = paces(old, setup, facts, 0 if freeze else OLD_PACE)
+    task = dataclasses.replace(task, weights=task.weights | {"pace": pace})
+    model, history = fit(
+        starting_model(old, setup),
+        task,
+        lesson.plan(task),
+        title="Updating",
+        checkpoints=stage.checkpoints,
+    )
+    if freeze:
+        nnx.update(model, nnx.state(old.model, nnx.BatchStat))
+    setup.densify(model)
+    return model, history
