@@ -22,6 +22,7 @@ from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
+from jaxkg.runs.tensorboard import require_tensorboard
 
 
 class _Job(NamedTuple):
@@ -92,6 +93,7 @@ def _train(
     job = _CLASSES if wants_classes(data, preset, given) else _LINKS
     preset, asked, dataset = job.read(data, preset, given)
     job.check(asked)
+    require_tensorboard(asked)
     with folder.writing(overwrite=overwrite) as work:
         if work.begin(job.kind, preset, dataset.fingerprint(), asked.flat(), overwrite):
             work.write_settings(job.choose(asked, dataset))
