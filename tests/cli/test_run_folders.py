@@ -1,0 +1,123 @@
+"""No command harms a finished run or a user's files, and damage is named."""
+
+import json
+import shutil
+
+import filelock
+import pytest
+
+import jaxkg
+from tests import small_graph as cube
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path: path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def train(cube_folder):
+    def arguments(out, changes=()):
+        return "train", cube_folder, f"--out={out}", *cube.plain_flags(changes)
+
+    return arguments
+
+
+def test_a_finished_run_needs_overwrite(refusal, train, finished):
+    before = contents(finished)
+    assert "--overwrite" in refusal(*train(finished))
+    assert contents(finished) == before
+
+
+@pytest.mark.parametrize("changes", [{"model.dim": 15}, {"train.learning_rate": 1e30}])
+def test_a_failed_overwrite_harms_nothing(command, refusal, train, finished, changes):
+    before = contents(finished)
+    refusal(*train(finished, changes), "--overwrite")
+    assert contents(finished).items() >= before.items()
+    assert command("evaluate", finished)[0] == 0
+
+
+def test_overwrite_replaces_the_run_and_keeps_the_users_files(command, train, finished):
+    for name in ("notes.txt", "next/plans.txt"):
+        (finished / name).parent.mkdir(exist_ok=True)
+        (finished / name).write_text("mine")
+    before = sorted(finished.iterdir())
+    assert command(*train(finished, {"train.epochs": 1}), "--overwrite")[0] == 0
+    assert len(jaxkg.load(finished).history) == 1
+    assert sorted(finished.iterdir()) == before
+    assert (finished / "next/plans.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "out", ["mine", "mine/data/facts.tsv", "mine/data/facts.tsv/x"]
+)
+def test_a_users_own_folder_is_never_trained_in(refusal, train, tmp_path, out):
+    (tmp_path / "mine/data").mkdir(parents=True)
+    (tmp_path / "mine/data/facts.tsv").write_text("mine")
+    before = contents(tmp_path)
+    assert out in refusal(*train(out), "--overwrite")
+    assert contents(tmp_path) == before
+
+
+def test_a_second_writer_is_refused_but_a_reader_is_not(
+    command, refusal, train, finished
+):
+    with filelock.FileLock(finished / ".lock"):
+        assert "Another job" in refusal(*train(finished), "--overwrite")
+        assert command("evaluate", finished)[0] == 0
+
+
+def test_a_newer_run_is_neither_read_nor_replaced(refusal, train, finished):
+    manifest = json.loads((finished / "run.json").read_text())
+    (finished / "run.json").write_text(json.dumps(manifest | {"format": 99}))
+    assert "Upgrade jaxkg" in refusal("evaluate", finished)
+    assert "Upgrade jaxkg" in refusal(*train(finished), "--overwrite")
+
+
+def halved(data):
+    return data[: len(data) // 2]
+
+
+def scrambled(data):
+    return data[:-24] + bytes(byte ^ 0xFF for byte in data[-24:])
+
+
+@pytest.mark.parametrize("harm", [None, halved, scrambled])
+@pytest.mark.parametrize(
+    "part",
+    [
+        "run.json",
+        "settings.toml",
+        "metrics.json",
+        "data/triples.npz",
+        "data/entities.parquet",
+        "weights",
+    ],
+)
+def test_a_damaged_part_is_named(refusal, finished, part, harm):
+    path = finished / part
+    if harm:
+        for file, data in (contents(path) or {path: path.read_bytes()}).items():
+            file.write_bytes(harm(data))
+    else:
+        shutil.move(path, finished.parent / "elsewhere")
+    assert path.name in refusal("evaluate", finished)
+
+
+@pytest.mark.parametrize(
+    ("part", "old", "new", "named"),
+    [
+        ("settings.toml", "dim = 16", "dim = 32", "weights"),
+        ("run.json", '"preset"', '"reset"', "run.json"),
+    ],
+)
+def test_an_edited_run_is_refused(refusal, finished, part, old, new, named):
+    path = finished / part
+    path.write_text(path.read_text().replace(old, new))
+    assert named in refusal("evaluate", finished)
+
+
+def test_a_damaged_history_is_named(finished):
+    (finished / "history.jsonl").write_text('{"epoch": 1, "st')
+    with pytest.raises(jaxkg.JaxkgError, match=r"history\.jsonl is damaged"):
+        jaxkg.load(finished).folder.history()

@@ -1,0 +1,83 @@
+"""Real steps of real models."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.training.loop import Feed, fit
+from tests import small_graph as cube
+
+
+def test_row_sparse_updates_equal_dense_ones_under_adagrad():
+    settings = cube.plain_settings(
+        {
+            "model.entity_bias": True,
+            "train": {"regime": "shared", "negatives": 6, "batch_size": 8},
+            "train.penalty": "n3",
+            "train.penalty_weight": 0.01,
+            "train.max_steps": 40,
+            "symcl": {"weight": 0.1, "positives": 2, "pairs": 6},
+        }
+    )
+    setup = LinkSetup(cube.as_dataset(valid=[]), settings)
+    task, first = setup.task(), setup.new_model()
+    sparse = task.feed(first).batch
+
+    def dense(step):
+        batch = sparse(step)
+        fields = ("heads", "tails", "negatives", "anchors", "positives")
+        ids = np.append(batch.entities, -1).astype(np.int32)
+        plain = {name: ids[getattr(batch, name)] for name in fields}
+        return batch._replace(entities=None, **plain)
+
+    assert any(0 in sparse(step).entities for step in range(40))
+    assert any(48 in sparse(step).entities for step in range(40))
+    by_rows, _ = fit(setup.new_model(), task, setup.plan(task))
+    task = dataclasses.replace(task, feed=lambda model: Feed(dense))
+    whole, _ = fit(setup.new_model(), task, setup.plan(task))
+    np.testing.assert_allclose(cube.weights(by_rows), cube.weights(whole), atol=1e-3)
+    assert abs(by_rows.source.vectors[0] - first.source.vectors[0]).max() > 0.05
+
+
+def test_a_step_hides_its_facts_as_if_the_graph_lacked_them():
+    graph = {"encoder": "rgcn", "sampling": "whole", "dropout": 0}
+    settings = cube.plain_settings({"graph": graph, "model.scorer": "rescal"})
+    setup = LinkSetup(cube.as_dataset(), settings)
+    task, model = setup.task(), setup.new_model()
+    feed = task.feed(model)
+    batch = feed.batch(0)
+    asked = {*zip(batch.heads, batch.relations, batch.tails, strict=True)}
+    rest = [fact for fact in cube.TRAIN if tuple(fact) not in asked]
+    lacking = LinkSetup(cube.as_dataset(train=rest), settings).graph(model).whole()
+    unmasked = batch._replace(hidden=np.full_like(batch.hidden, -1))
+
+    def loss(batch, edges):
+        return float(jax.jit(task.objective)(model, batch, edges, task.weights)[0])
+
+    hidden = loss(batch, feed.shared)
+    assert hidden == pytest.approx(loss(unmasked, lacking), rel=1e-6)
+    assert hidden != pytest.approx(loss(unmasked, feed.shared), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "dim", "batch_size", "negatives"),
+    [
+        ("distmult", 1, 2, 1),
+        ("distmult", 7, 6, 7),
+        ("complex", 2, 1, None),
+        ("complex", 48, 48, None),
+        ("rescal", 5, 34, 33),
+    ],
+)
+def test_bfloat16_steps_run_on_odd_and_tiny_shapes(scorer, dim, batch_size, negatives):
+    """XLA's CPU kernel has failed at run time, on layouts that only a step gives it."""
+    regime = "shared" if negatives else "1vsall"
+    train = {"regime": regime, "negatives": negatives, "batch_size": batch_size}
+    changes = {"model": {"scorer": scorer, "dim": dim}, "train": train}
+    changes |= {"train.precision": "bfloat16", "train.epochs": 6}
+    model, history = cube.fitted(changes, cube.as_dataset(valid=[]))
+    assert np.isfinite(cube.weights(model)).all()
+    assert history.epochs[-1]["loss"] < history.epochs[0]["loss"]
