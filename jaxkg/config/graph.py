@@ -34,6 +34,13 @@ class GraphSettings:
     mask_targets: bool = setting(
         True, "Hide from the encoder the facts that its batch must predict."
     )
+    hidden_share: float = setting(
+        0.0,
+        "Each step also hides this share of all facts. Otherwise only the batch's "
+        "answers are ever without edges, and the model learns to favour such entities.",
+        least=0,
+        below=1,
+    )
     bases: int | None = setting(
         None, "R-GCN: mix each relation's matrix from this many shared ones.", least=1
     )
@@ -54,6 +61,11 @@ class GraphSettings:
     )
     densify_every: int = setting(
         1, "Epochs between refreshes of the similarity edges.", least=1
+    )
+    densify_alone: bool = setting(
+        False,
+        "Compare the outputs that entities have without edges, as unseen ones do. "
+        "Outputs over the graph reflect the very facts that training must predict.",
     )
     similarity_threshold: float | None = setting(
         None,

@@ -81,7 +81,6 @@ class LinkBatches:
             self._pairs = SymmetricPairs(facts, *counts, settings.symcl)
         has_encoder = settings.graph.encoder != "none"
         self._sampling = settings.graph.sampling if has_encoder else None
-        self._hides = has_encoder and settings.graph.mask_targets
         self._whole = self._part(pool, None)
         self._epoch = functools.lru_cache(maxsize=1)(self._draw_epoch)
         examples = self._epoch(0)[0].examples
@@ -201,13 +200,19 @@ class LinkBatches:
             columns = np.searchsorted(part.pool, self._signed[answers, 2])
             places = np.stack([owners, columns], axis=1, dtype=np.int32)
             batch = batch._replace(answers=padded(places, most, len(rows)))
-        if self._hides:
-            facts = (answers % len(self._facts)).astype(np.int32)
-            batch = batch._replace(hidden=padded(facts, most, -1))
+        if self._sampling:
+            batch = batch._replace(hidden=self._hidden(answers, most, rng))
         if self._pairs:
             anchors, positives = self._pairs.draw(heads, rng)
             batch = batch._replace(anchors=anchors, positives=positives)
         return batch, rng
+
+    def _hidden(self, answers: Ids, most: int, rng: np.random.Generator) -> Ids | None:
+        graph, count = self._settings.graph, len(self._facts)
+        parts = [padded(answers % count, most, -1)] if graph.mask_targets else []
+        if graph.hidden_share:
+            parts.append(rng.choice(count, int(graph.hidden_share * count), False))
+        return np.concatenate(parts, dtype=np.int32) if parts else None
 
     def _with_negatives(
         self, batch: LinkBatch, part: _Part, rng: np.random.Generator

@@ -101,9 +101,14 @@ class LinkSetup:
 
     def compared_vectors(self, model: LinkPredictor) -> Any:
         """What similarity is measured on: the outputs, or for fixed edges the texts."""
-        if self.settings.graph.similarity_threshold is None:
+        graph = self.settings.graph
+        if graph.similarity_threshold is not None:
+            return self.features
+        if not graph.densify_alone:
             return self.encode(model).candidates.vectors
-        return self.features
+        dataset = self.dataset
+        alone = Graph(dataset.train[:0], len(dataset.entities), len(dataset.relations))
+        return _encode(model, alone.whole()).candidates.vectors
 
     def similarity_edges(
         self, vectors: Any, receivers: np.ndarray, senders: np.ndarray
