@@ -61,9 +61,9 @@ def embedding_map(run: Any) -> EmbeddingMap | None:
     groups = [printable(group, 60) for group in groups]
     commonest = (group for group, _ in collections.Counter(groups).most_common())
     legend = dict(zip(commonest, COLOURS, strict=False))
-    names = [printable(name, 100) for name in shown_names(run.dataset.entities, ids)]
+    names = shown_names(run.dataset.entities, ids)
     points = [
-        Point(x, y, legend.get(group, _GREY), name, group, label)
+        Point(x, y, legend.get(group, _GREY), printable(name), group, label)
         for (x, y), name, group, label in zip(
             places.tolist(), names, groups, _labels(places, names), strict=True
         )
@@ -93,7 +93,7 @@ def _roles(dataset: Dataset, ids: Int[np.ndarray, " points"]) -> list[str]:
     places[ids] = np.arange(len(ids))
     uses = np.zeros((len(ids) + 1, 2, count), np.int32)  # The last row takes the rest.
     for side, ends in enumerate(dataset.train.T[::2]):
-        np.add.at(uses, (places[ends], side, dataset.train[:, 1]), 1)
+        np.add.at(uses[:, side], (places[ends], dataset.train[:, 1]), 1)
     sides, relations = np.divmod(uses[:-1].reshape(len(ids), -1).argmax(axis=1), count)
     names = shown_names(dataset.relations, relations)
     return [f"{('head', 'tail')[s]} of {n}" for s, n in zip(sides, names, strict=True)]

@@ -45,6 +45,8 @@ class Inspection(Result):
             ],
             "symmetric_structures": [
                 {name: value for name, value in row.items() if name != "examples"}
+                # A large graph has more walks than an int64 holds.
+                | {name: float(row[name]) for name in ("count", "walks")}
                 for row in self["symmetric_structures"]
             ],
             "classes": self.get("classes", []),
@@ -104,11 +106,11 @@ class Inspection(Result):
             {"Best connected": hub["name"], "Facts": hub["degree"]}
             for hub in degrees["hubs"]
         ]
-        single = degrees["bands"].get("1", 0) / self["entities"]
+        single = degrees["bands"].get("1", 0)
         note = (
-            f"Facts an entity: least {degrees['min']:,}, median "
+            f"Facts that mention an entity: least {degrees['min']:,}, median "
             f"{degrees['median']:,g}, mean {degrees['mean']:,.1f}. "
-            f"{single:.0%} of entities have only one."
+            f"Entities with only one: {single:,}."
         )
         return Table("Degrees", rows, note)
 
@@ -162,7 +164,6 @@ def _how_counted(row: dict[str, Any]) -> str:
 
 
 def _spelled(label: str) -> str:
-    """Quoted, and with combining accents as code points so that twins look unlike."""
-    return (
-        ascii(label) if any("\u0300" <= c <= "\u036f" for c in label) else repr(label)
-    )
+    """Quoted, with combining accents and second spaces as codes, so twins differ."""
+    is_combined = any("\u0300" <= c <= "\u036f" for c in label)
+    return (ascii(label) if is_combined else repr(label)).replace("  ", r" \x20")

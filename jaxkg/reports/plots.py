@@ -6,11 +6,13 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
 from jaxkg.reports.tables import printable
@@ -22,7 +24,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "svg.hashsalt": "jaxkg",  # The same runs give the same page.
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
@@ -56,7 +58,7 @@ def columns(title: str, label: str, groups: Sequence[str], series: Series) -> Ch
     with _drawing(title, list(series)) as (chart, axes):
         for places, values, width in _bars(groups, series):
             axes.bar(places, values, width)
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(range(len(groups)), groups, **slant if len(groups) > 6 else {})
         axes.set_xlabel(label)
         axes.grid(axis="y")
@@ -69,7 +71,7 @@ def bars(title: str, groups: Mapping[str, str], series: Series) -> Chart:
     with _drawing(title, list(series), (10, height)) as (chart, axes):
         for places, values, width in _bars(list(groups), series):
             axes.barh(places, values, width)
-        axes.set_yticks(range(len(groups)), [printable(g, 70) for g in groups.values()])
+        axes.set_yticks(range(len(groups)), [printable(g, 56) for g in groups.values()])
         axes.set(xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
         axes.grid(axis="x")
     return chart
@@ -97,7 +99,7 @@ def _drawing(
         if len(names) > 1:
             # The space keeps a name that starts with "_" from being left out.
             labels = [f" {printable(name, 28)}" for name in names]
-            drawn = axes.containers or axes.lines
+            drawn: Any = axes.containers or axes.lines
             across = max(1, int(size[0] * 11) // (max(map(len, labels)) + 6))
             figure.legend(drawn, labels, loc="outside lower center", ncols=across)
         image = io.BytesIO()

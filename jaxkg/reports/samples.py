@@ -5,10 +5,15 @@ from typing import Any
 import numpy as np
 
 from jaxkg.data.statistics import shown_names
-from jaxkg.reports.tables import Table, headed
+from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.reports.tables import Table, headed, printable
 from jaxkg.runs.classes.run import ClassRun
+from jaxkg.runs.rows import Rows
 
-_QUERIES, _TOP, _KNOWN, _ENTITIES = 8, 3, 3, 12
+_RELATIONS, _HEADS, _TOP, _ENTITIES = 8, 25, 3, 12
+_LONGEST_NAME = 50
+# Entities × queries. A huge graph gets fewer heads, so that its report stays quick.
+_MOST_SCORES = 20_000_000
 
 
 def sample_answers(run: Any) -> Table:
@@ -16,35 +21,41 @@ def sample_answers(run: Any) -> Table:
 
 
 def _links(run: Any) -> Table:
-    dataset, random = run.dataset, np.random.default_rng(0)
-    entities, facts = dataset.entities, dataset.known
-    sizes = np.bincount(facts[:, 1])
+    entities, relations = run.dataset.entities, run.dataset.relations
+    facts, random = run.dataset.known, np.random.default_rng(0)
+    tries = np.clip(_MOST_SCORES // (_RELATIONS * len(entities)), 1, _HEADS)
+    present, sizes = np.unique(facts[:, 1], return_counts=True)
     rows = []
-    for relation in np.argsort(-sizes, kind="stable")[
-        : min(_QUERIES, np.count_nonzero(sizes))
-    ]:
+    for relation in present[np.argsort(-sizes, kind="stable")][:_RELATIONS]:
         heads, _, tails = facts[facts[:, 1] == relation].T
-        head = random.choice(heads)
+        (label,) = relations.take([relation])
+        tried = random.permutation(np.unique(heads))[:tries]
+        results = [run.predict(head, label, top=_TOP) for head in entities.take(tried)]
+        best = np.argmax([_confidence(answers) for answers in results])
+        head, answers = tried[best], results[best]
         known = np.unique(tails[heads == head])
-        more = f" and {len(known) - _KNOWN:,} more" * (len(known) > _KNOWN)
-        (entity,), (label,) = entities.take([head]), dataset.relations.take([relation])
-        answers = run.predict(head=entity, relation=label, top=_TOP)
-        names = shown_names(entities, entities.ids([row["tail"] for row in answers]))
+        more = f" and {len(known) - _TOP:,} more" * (len(known) > _TOP)
+        names = _names(entities, entities.ids([row["tail"] for row in answers]))
         rows.append(
             {
-                "Head": shown_names(entities, [head])[0],
-                "Relation": shown_names(dataset.relations, [relation])[0],
-                "Known tails": "; ".join(shown_names(entities, known[:_KNOWN])) + more,
+                "Head": _names(entities, [head])[0],
+                "Relation": _names(relations, [relation])[0],
+                "Known tails": "; ".join(_names(entities, known[:_TOP])) + more,
                 "Likeliest new tails": "; ".join(
                     map(_with_probability, names, answers)
                 ),
             }
         )
     note = (
-        "A random head for each of the commonest relations. The new tails are the best "
-        "that remain, even where nothing is missing."
+        f"For each of the commonest relations, the surest of up to {tries} random "
+        "heads. New tails are the best that remain, even where nothing is missing."
     )
-    return Table("Sample predictions", rows, note)
+    return Table("Sample predictions", rows, f"{note}\n{answers.note}")
+
+
+def _confidence(answers: Rows) -> float:
+    """An uncalibrated run's answers all tie, since scores do not compare."""
+    return (answers[0].get("probability") or 0) if answers else -1
 
 
 def _with_probability(name: str, row: dict[str, Any]) -> str:
@@ -53,19 +64,27 @@ def _with_probability(name: str, row: dict[str, Any]) -> str:
 
 
 def _classes(run: ClassRun) -> Table:
-    data = run.data
+    data, entities = run.data, run.dataset.entities
     examples = data.test if len(data.test) else data.train
     ids, classes = np.random.default_rng(0).permutation(examples)[:_ENTITIES].T
-    answers = run.classify(run.dataset.entities.take(ids))
     rows = [
-        answer | {"entity": name, "true_class": label}
-        for answer, name, label in zip(
-            answers,
-            shown_names(run.dataset.entities, ids),
-            data.classes.take(classes),
+        {
+            "entity": name,
+            "true_class": true,
+            "predicted": answer["class"] and printable(answer["class"], _LONGEST_NAME),
+            "probability": answer["probability"],
+            "status": answer["status"],
+        }
+        for answer, name, true in zip(
+            run.classify(entities.take(ids)),
+            _names(entities, ids),
+            _names(data.classes, classes),
             strict=True,
         )
     ]
-    return Table(
-        "Sample predictions", headed(rows), "Labelled entities, drawn at random."
-    )
+    note = "Labelled entities, drawn at random."
+    return Table("Sample predictions", headed(rows), note)
+
+
+def _names(vocabulary: Vocabulary, ids: Any) -> list[str]:
+    return [printable(name, _LONGEST_NAME) for name in shown_names(vocabulary, ids)]

@@ -1,5 +1,6 @@
 """Titled tables for people, the same in a terminal, a notebook and a page."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,18 @@ from typing import Any
 from markupsafe import Markup
 from tabulate import tabulate
 
-_HEADINGS = {"mrr": "MRR", "macro_f1": "Macro-F1"}
+_HEADINGS = {"mrr": "MRR", "macro_f1": "Macro-F1", "self_loops": "Self-loops"}
 _LONGEST = 400
+_IRI = re.compile(r"https?://\S*([/#][^/#\s]+)")
 
 
 def printable(text: str, longest: int = _LONGEST) -> str:
-    """Spells out what would not show, or would steer a terminal, and cuts the middle
-    out of a long label, since IRIs and paths differ at their ends."""
+    """Spells out what would not show or would steer a terminal, and shortens.
+
+    A long IRI keeps its last part; other long text loses its middle.
+    """
+    if len(text) > longest and (iri := _IRI.fullmatch(text)):
+        text = f"…{iri[1]}"
     if len(text) > longest:
         text = f"{text[: longest // 4]}…{text[-(longest * 3 // 4 - 1) :]}"
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

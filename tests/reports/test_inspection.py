@@ -104,7 +104,8 @@ def test_it_groups_labels_that_differ_in_case_or_spacing():
     groups = found["lookalikes"]["entities"]["groups"]
     assert sorted(map(set, groups), key=len) == [set(cities[4:]), set(cities[:4])]
     assert found["lookalikes"]["relations"] == {"count": 1, "groups": [["In", "in"]]}
-    assert "E\\u0301ze" in str(found) and "New\\xa0York" in str(found)
+    for spelled in (r"E\u0301ze", r"New\xa0York", r"new \x20york"):
+        assert spelled in found._repr_html_()
 
 
 def test_a_graph_too_sparse_to_split_is_still_described():
@@ -119,7 +120,14 @@ def test_a_graph_of_one_self_loop_is_described():
     found = jaxkg.inspect([("a", "r", "a")], settings=WHOLE)
 
     assert (found["self_loops"], found["degrees"]["max"]) == (1, 1)
-    assert "Self loops" in str(found)
+    assert "Self-loops" in str(found)
+
+
+def test_counts_past_int64_still_make_a_table(family):
+    found = jaxkg.inspect(family)
+    found["symmetric_structures"][1]["walks"] = 10**20
+
+    assert found.to_pandas("symmetric_structures")["walks"][1] == 1e20
 
 
 def test_labels_stay_text_and_round_trip():
