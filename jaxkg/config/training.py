@@ -45,7 +45,8 @@ class TrainSettings:
         "subsampling favours rare queries (RotatE); frequency, common answers (DURA).",
     )
     loss: Literal["softmax", "bce", "adversarial", "margin", "softplus"] = setting(
-        "softmax", "The task loss. kvsall takes softmax or bce."
+        "softmax",
+        "The task loss; softplus is bce without smoothing. kvsall takes softmax or bce.",
     )
     label_smoothing: float = setting(
         0.0, "bce: the share taken from true targets.", least=0, below=1

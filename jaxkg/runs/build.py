@@ -30,6 +30,10 @@ def scorer_class(name: str) -> type[Scorer]:
     return SCORERS[name]
 
 
+def scorer_options(scorer: type[Scorer]) -> set[str]:
+    return set(inspect.signature(scorer.__init__).parameters) - {"self", "dim", "rngs"}
+
+
 def build_link_predictor(
     settings: Settings,
     entity_count: int,
@@ -78,11 +82,10 @@ def build_link_predictor(
 def _build_scorer(settings: Settings, dim: int, rngs: nnx.Rngs) -> Scorer:
     """Passes those of `model.*` and `encoded` that its constructor names."""
     cls = scorer_class(settings.model.scorer)
-    named = inspect.signature(cls.__init__).parameters
     encoded = {"encoded": settings.graph.encoder != "none"}
     options: dict[str, Any] = {
         name: value
         for name, value in (dataclasses.asdict(settings.model) | encoded).items()
-        if name in named and name != "dim" and value is not None
+        if name in scorer_options(cls) and value is not None
     }
     return cls(dim, **options, rngs=rngs)

@@ -2,7 +2,8 @@
 
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.build import scorer_class
+from jaxkg.models.scorers import SCORERS
+from jaxkg.runs.build import scorer_class, scorer_options
 
 
 def check_link_settings(settings: Settings) -> None:
@@ -33,6 +34,29 @@ def check_link_settings(settings: Settings) -> None:
             "graph.similarity_threshold needs text.model, for the texts to compare, "
             "and graph.densify_degree, for the most edges that an entity receives."
         )
+
+
+def idle_settings(settings: Settings, base: Settings) -> list[str]:
+    """A note for each setting that differs from `base` and that nothing will read."""
+    model, train = settings.model, settings.train
+    taken = scorer_options(scorer_class(model.scorer))
+    offered = set().union(*map(scorer_options, SCORERS.values()))
+    idle = {f"model.{name}": f"the {model.scorer} scorer" for name in offered - taken}
+    if settings.graph.encoder == "none":
+        graph = (name for name in settings.flat() if name.startswith("graph."))
+        idle |= dict.fromkeys(set(graph) - {"graph.encoder"}, "no graph.encoder")
+    if train.regime in ("1vsall", "kvsall"):
+        idle["train.negatives"] = f"train.regime={train.regime}"
+    if train.loss != "margin":
+        idle["train.margin"] = f"train.loss={train.loss}"
+    if train.penalty == "none" and train.penalty_weight:
+        idle["train.penalty_weight"] = "train.penalty=none"
+    before = base.flat()
+    return [
+        f"{name} has no effect with {idle[name]}."
+        for name, value in settings.flat().items()
+        if name in idle and value != before[name]
+    ]
 
 
 def _check_scorer(settings: Settings) -> None:

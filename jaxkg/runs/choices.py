@@ -16,24 +16,24 @@ def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
     facts, entities = len(dataset.train), len(dataset.entities)
     on_cpu = jax.default_backend() == "cpu"
     step = scorer_class(settings.model.scorer).dim_multiple
-    small = entities <= (2048 if on_cpu else 100_000)
+    few = entities <= (1024 if on_cpu else 20_000) and not settings.train.negatives
     settings = settings.defaulted(
         {
             "model.dim": _dim(entities, on_cpu) // step * step,
             "train.batch_size": _power_of_two(np.clip(facts / 16, 32, 1024)),
-            "train.regime": "1vsall"
-            if small and not settings.train.negatives
-            else "shared",
+            "train.regime": "1vsall" if few else "shared",
             "train.precision": fastest_precision(),
         }
     )
     train = settings.train
     assert train.batch_size
     steps_per_epoch = 2 * facts / train.batch_size
-    epochs = train.epochs or int(np.clip(10_000 / steps_per_epoch, 5, 60))
+    steps = 7_500 if on_cpu else 10_000
+    epochs = train.epochs or int(np.clip(steps / steps_per_epoch, 7, 50))
     chosen: dict = {"train.epochs": epochs, "eval.every": max(1, epochs // 10)}
     if train.regime in ("shared", "sampled"):
-        chosen["train.negatives"] = 1024 if train.regime == "shared" else 64
+        shared = 1024 if on_cpu else 8192
+        chosen["train.negatives"] = shared if train.regime == "shared" else 64
     if settings.graph.encoder != "none":
         sampled = train.regime in ("shared", "sampled") and facts > 20_000
         chosen["graph.sampling"] = "neighbours" if sampled else "whole"

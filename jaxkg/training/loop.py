@@ -12,6 +12,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import PyTree
 
+from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.blocks import prefetched, spans
 from jaxkg.progress import bar, say
 from jaxkg.training.checkpoints import Checkpoints
@@ -97,6 +98,9 @@ def fit(
                 saved_at = time.monotonic()
             if interrupts:
                 break
+    # A step's loss comes before its update, so the last update is yet unchecked.
+    if not _is_finite((trainer.best or trainer.state)[0]):
+        raise JaxkgError("The weights diverged. Lower train.learning_rate.")
     return trainer.best_model(), history
 
 
@@ -194,6 +198,11 @@ class _Trainer(Generic[Model]):
         model = self.model()
         refresh(model)
         self.state = self.state._replace(buffers=self.stepper.buffers(model))
+
+
+@jax.jit
+def _is_finite(tree: PyTree) -> jax.Array:
+    return jnp.isfinite(sum(jnp.sum(leaf) for leaf in jax.tree.leaves(tree)))
 
 
 @jax.jit
