@@ -46,7 +46,7 @@ class TrainSettings:
     )
     loss: Literal["softmax", "bce", "adversarial", "margin", "softplus"] = setting(
         "softmax",
-        "The task loss; softplus is bce without smoothing. kvsall takes softmax or bce.",
+        "The task loss; softplus is unsmoothed bce. kvsall takes softmax or bce.",
     )
     label_smoothing: float = setting(
         0.0, "bce: the share taken from true targets.", least=0, below=1
