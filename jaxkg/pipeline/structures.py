@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from jaxkg.pipeline.symmetric import Groups
 
 # A product that needs more multiplications than this is estimated from a sample.
-EXACT_WORK = 300_000_000
+_EXACT_WORK = 300_000_000
 _SAMPLE_SHARE = 1 / 6  # Of that work.
 _BLOCK_WORK = 10_000_000
 _EXAMPLE_TRIES = 2000
@@ -47,7 +47,7 @@ class Structures:
         firsts = np.arange(entity_count + 1) * self._signed
         self._firsts = np.searchsorted(self._groups.keys, firsts).astype(np.int32)
 
-    def counts(self, work: int = EXACT_WORK) -> list[tuple[Count, Count]]:
+    def counts(self, work: int = _EXACT_WORK) -> list[tuple[Count, Count]]:
         """The symmetric walks and all walks, for k = 1 and for k = 2."""
         groups, ones = self._groups, np.ones(len(self._groups.members))
         bounds = np.append(groups.starts, np.int32(len(ones)))

@@ -34,6 +34,14 @@ class Entry:
 
 
 def overview(entries: Sequence[Entry]) -> list[Table]:
+    """Link predictors and classifiers go apart, as they share no metric."""
+    kinds: dict[str, list[Entry]] = {}
+    for entry in entries:
+        kinds.setdefault(entry.folder.manifest()["kind"], []).append(entry)
+    return [t for own in kinds.values() for t in (_results(own), *_differences(own))]
+
+
+def _results(entries: Sequence[Entry]) -> Table:
     rows = []
     for entry in entries:
         parts = {row.pop("part"): row for row in entry.rows("summary")}
@@ -50,6 +58,11 @@ def overview(entries: Sequence[Entry]) -> list[Table]:
             }
         )
     measured = [entry.metrics[entry.split] for entry in entries if entry.split]
+    updated = [
+        entry.name
+        for entry in entries
+        if any(m.get("before_update") for m in entry.metrics.values())
+    ]
     notes = {
         "MRR is the mean of 1 / rank of the true answer, where 1 is perfect; Hits@k "
         "is the share ranked in the first k. Other known answers are left out. The "
@@ -60,10 +73,11 @@ def overview(entries: Sequence[Entry]) -> list[Table]:
         "class.": any("accuracy" in m for m in measured),
         "Where one file was split, the metrics are from before the model was refitted "
         "on all of it.": any(m["before_refit"] for m in measured),
+        f"The metrics of {', '.join(updated)} are from before the update.": updated,
         "A run that held nothing out has no metrics.": len(measured) < len(entries),
     }
     note = " ".join(text for text, applies in notes.items() if applies)
-    return [Table("", rows, note), *_differences(entries)]
+    return Table("", rows, note)
 
 
 def _differences(entries: Sequence[Entry]) -> list[Table]:

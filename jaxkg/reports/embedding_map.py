@@ -30,7 +30,7 @@ class Point(NamedTuple):
 
 class EmbeddingMap(NamedTuple):
     points: list[Point]
-    legend: dict[str, str]  # Each group's colour.
+    legend: list[tuple[str, str]]  # Each group, and its colour.
     note: str
 
 
@@ -58,19 +58,18 @@ def embedding_map(run: Any) -> EmbeddingMap | None:
     places = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
     places = (_MARGIN + places * (_SIZE - 2 * _MARGIN)).round(1)
 
-    groups = [printable(group, 60) for group in groups]
     commonest = (group for group, _ in collections.Counter(groups).most_common())
     legend = dict(zip(commonest, COLOURS, strict=False))
     names = shown_names(run.dataset.entities, ids)
     points = [
-        Point(x, y, legend.get(group, _GREY), printable(name), group, label)
+        Point(x, y, legend.get(group, _GREY), printable(name), printable(group), label)
         for (x, y), name, group, label in zip(
             places.tolist(), names, groups, _labels(places, names), strict=True
         )
     ]
-    if len(legend) < len(set(groups)):
-        legend.setdefault("all others", _GREY)
-    return EmbeddingMap(points, legend, f"t-SNE of {len(ids):,} {note}.")
+    key = [(printable(group, 60), colour) for group, colour in legend.items()]
+    key += [("all others", _GREY)] * (len(legend) < len(set(groups)))
+    return EmbeddingMap(points, key, f"t-SNE of {len(ids):,} {note}.")
 
 
 def _best_connected(run: Any) -> tuple[np.ndarray, Any, list[str], str]:

@@ -14,7 +14,7 @@ from jaxkg.data.loading import prepared, read_as_given
 from jaxkg.data.statistics import shown_names, statistics
 from jaxkg.data.suitability import suited_preset
 from jaxkg.errors import JaxkgError
-from jaxkg.pipeline.structures import EXACT_WORK, Structures, Walk
+from jaxkg.pipeline.structures import Structures, Walk
 from jaxkg.reports.inspection_tables import Inspection
 from jaxkg.runs.classes.reading import choose_class_preset
 
@@ -40,11 +40,10 @@ def inspect(data: Any, *, settings: Mapping[str, Any] | None = None) -> Inspecti
     return Inspection(describe(graph), preset={"name": name, "reason": reason})
 
 
-def describe(graph: Dataset | LabelledGraph, work: int = EXACT_WORK) -> Inspection:
-    """`work` bounds the exact count of symmetric structures."""
+def describe(graph: Dataset | LabelledGraph) -> Inspection:
     dataset = graph.graph if isinstance(graph, LabelledGraph) else graph
     found = Inspection(statistics(dataset), notes=list(dataset.notes))
-    found["symmetric_structures"] = _structures(dataset, work)
+    found["symmetric_structures"] = _structures(dataset)
     if isinstance(graph, LabelledGraph):
         train, test = (
             np.bincount(examples[:, 1], minlength=len(graph.classes)).tolist()
@@ -68,7 +67,7 @@ def _split(given: Dataset, settings: Settings) -> Dataset:
         return dataclasses.replace(dataset, notes=notes)
 
 
-def _structures(dataset: Dataset, work: int) -> list[dict[str, Any]]:
+def _structures(dataset: Dataset) -> list[dict[str, Any]]:
     """Of the training triples, which are all that SymCL sees."""
     found = Structures(dataset.train, len(dataset.entities), len(dataset.relations))
     return [
@@ -83,7 +82,7 @@ def _structures(dataset: Dataset, work: int) -> list[dict[str, Any]]:
                 _labelled(dataset, w) for w in found.examples(hops, _EXAMPLES)
             ],
         }
-        for hops, (symmetric, walks) in enumerate(found.counts(work), 1)
+        for hops, (symmetric, walks) in enumerate(found.counts(), 1)
     ]
 
 

@@ -12,7 +12,6 @@ from markupsafe import Markup
 
 from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
-from jaxkg.pipeline.structures import EXACT_WORK
 from jaxkg.progress import say
 from jaxkg.reports import comparison, plots
 from jaxkg.reports.comparison import Entry
@@ -99,7 +98,7 @@ class _Graph:
         )
 
     def sections(self) -> dict[str, Any]:
-        found = describe(self.data, EXACT_WORK // 3)
+        found = describe(self.data)
         entries, bands = self.entries, found["degrees"]["bands"]
         names = {row["relation"]: row["name"] for row in found["by_relation"]}
         shares = {

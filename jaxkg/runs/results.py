@@ -61,9 +61,12 @@ class Metrics(Result):
     def _repr_html_(self) -> str:
         if not self:
             return "<p>Nothing was held out, so there are no metrics.</p>"
-        refitted = any(measured.get("before_refit") for measured in self.values())
-        note = "<p>Measured before the model was refitted on all the data.</p>"
-        return self.table()._repr_html_() + note * refitted
+        notes = [
+            f"<p>Measured before the {stage}.</p>"
+            for stage in ("refit", "update")
+            if any(measured.get(f"before_{stage}") for measured in self.values())
+        ]
+        return "".join([self.table()._repr_html_(), *notes])
 
 
 def _measures(part: Mapping[str, Any]) -> dict[str, Any]:
