@@ -1,7 +1,8 @@
 """Batches stacked into blocks, built while the device works on the block before."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -9,17 +10,17 @@ Result = TypeVar("Result")
 
 
 def prefetched(
-    make: Callable[[Item], Result], items: Iterable[Item]
+    make: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 1
 ) -> Iterator[Result]:
-    """`map(make, items)`, kept one result ahead by a background thread."""
-    with ThreadPoolExecutor(1) as pool:
-        waiting = None
+    """`map(make, items)`, kept `ahead` results ahead by as many background threads."""
+    with ThreadPoolExecutor(ahead) as pool:
+        waiting: deque[Future[Result]] = deque()
         for item in items:
-            ready, waiting = waiting, pool.submit(make, item)
-            if ready:
-                yield ready.result()
-        if waiting:
-            yield waiting.result()
+            waiting.append(pool.submit(make, item))
+            if len(waiting) > ahead:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def spans(start: int, stop: int, length: int, epoch: int) -> Iterator[range]:

@@ -8,7 +8,7 @@ from flax import nnx
 import jaxkg
 from jaxkg import JaxkgError
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.updating import start
+from jaxkg.runs.updating import lesson, start
 from jaxkg.training.checkpoints import Checkpoints
 from tests.answers.world import FACTS, triples, write
 
@@ -172,3 +172,21 @@ def test_a_mistaken_update_is_refused_before_anything_is_written(run, tmp_path):
         with pytest.raises(JaxkgError, match=message):
             run.update(*arguments, **options)
     assert not out.exists()
+
+
+def test_the_replayed_facts_weigh_as_much_as_all_the_old_ones(
+    run, tmp_path, monkeypatch
+):
+    def weigh(model, task, plan, **options):
+        feed = task.feed(model)
+        (batch,) = map(feed.batch, range(task.steps_per_epoch))
+        ends = np.stack([batch.heads, batch.tails])
+        is_new = (ends == len(run.dataset.entities)).any(axis=0)
+        ratio = batch.weights[~is_new].sum() / batch.weights[is_new].sum()
+        assert ratio == pytest.approx(len(run.dataset.train) / 4)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(lesson, "_LEAST_REPLAYED", 20)
+    monkeypatch.setattr(lesson, "fit", weigh)
+    with pytest.raises(KeyboardInterrupt):
+        run.update(NEW[:4], tmp_path / "run")

@@ -10,6 +10,7 @@ from jaxkg.runs.answers.search import Found, Ids, Search
 # Queries times candidates: below the first, every entity is asked about; past the
 # second, half a minute's work on a small CPU, only the commonest queries are.
 _CHEAP, _MOST_ON_CPU, _MOST_ELSEWHERE = 2**28, 2**32, 2**38
+_SHORTLIST = 2**17
 
 
 def about(search: Search, entities: Ids, relations: Ids, top: int) -> Found:
@@ -50,12 +51,8 @@ def _likeliest(search: Search, asked: Ids, signed: Ids, top: int) -> Found:
     count = len(dataset.relations)
     fits = search.types.admits((signed + count) % (2 * count), asked)
     asked, signed = asked[fits], signed[fits]
-    # A scan orders by one direction's logit, so it keeps more than will be shown: as
-    # many as a million rows allow.
-    each = max(
-        min(top, 32), 10, 2**20 // max(len(asked), 1) if len(asked) < 2**15 else 0
-    )
-    each = max(each, -(-2 * top // max(len(asked), 1)))
+    # A scan orders by one direction's logit, so it keeps more than will be shown.
+    each = max(10, min(top, 32), max(_SHORTLIST, 2 * top) // max(len(asked), 1))
     with bar("Searching", len(asked), "query") as progress:
         for found in search.entities(asked, signed, each):
             progress.update(found.queries.max(initial=progress.n) - progress.n)

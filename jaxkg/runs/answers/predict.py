@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from jaxkg.data.triples import read_labels
 from jaxkg.errors import JaxkgError
+from jaxkg.pipeline.blocks import prefetched
 from jaxkg.progress import say
 from jaxkg.runs.answers import missing
 from jaxkg.runs.answers.queries import answered, in_parts, require_one_blank
@@ -91,17 +92,19 @@ class Request:
         require_one_blank(queries, triples.where)
         layout = self._layout(self._narrowed(search, trained), shown, keep_unknown)
 
+        def table(part: slice) -> tuple[pa.Table, int]:
+            asked = queries[part]
+            found = answered(layout.search, asked[~layout.is_unknown(asked)], self.top)
+            found = layout.with_unknown(found, asked)
+            numbers = found.queries + part.start + 1
+            ranks = places_in_query(found.queries) + 1
+            return layout.table(found, query=numbers, rank=ranks), np.sum(ranks == 1)
+
         def tables() -> Iterator[pa.Table]:
             unanswered = len(queries)
-            for part in in_parts(len(queries), self.top):
-                asked = queries[part]
-                usable = asked[~layout.is_unknown(asked)]
-                found = answered(layout.search, usable, self.top)
-                found = layout.with_unknown(found, asked)
-                ranks = places_in_query(found.queries) + 1
-                unanswered -= int(np.sum(ranks == 1))
-                numbers = found.queries + part.start + 1
-                yield layout.table(found, query=numbers, rank=ranks)
+            for part, count in prefetched(table, in_parts(len(queries), self.top)):
+                unanswered -= count
+                yield part
             if unanswered:
                 say(f"The rules left no answer to {unanswered:,} of the queries.")
 

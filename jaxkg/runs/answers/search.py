@@ -54,24 +54,27 @@ class Search:
     def entities(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:
         """Batches of answers to (entity, signed relation), each query's by score."""
         encoded, count = self.trained.encoded, len(self.trained.dataset.entities)
-        top, done = min(top, count), 0
+        top = min(top, count)
         size = min(self.trained.setup.settings.eval.batch_size, -(-_MOST_ROWS // top))
         inputs = [asked.astype(np.int32), relations.astype(np.int32)]
 
-        def started(batch: tuple[int, list[np.ndarray]]) -> Any:
-            real, queries = batch
-            return real, scan.top_k(encoded, queries, self._excluded(*batch), k=top)
+        # Each block costs a selection, so on a CPU wider ones than ranking's pay.
+        block = 2**21 // size if jax.default_backend() == "cpu" else None
 
-        for real, best in prefetched(started, scan.query_batches(inputs, count, size)):
+        def answered(numbered: tuple[int, Any]) -> Found:
+            number, (real, batch) = numbered
+            excluded = self._excluded(real, batch)
+            best = scan.top_k(encoded, batch, excluded, k=top, block=block)
             scores, answers, finite = jax.device_get(best)
             scan.require_finite(finite)
             rows, ranks = np.nonzero(scores[:real] > -np.inf)
-            queries = done + rows
-            questions = np.stack(
-                [inputs[0][queries], inputs[1][queries], answers[rows, ranks]], axis=1
-            )
-            yield self._with_odds(queries, questions, scores[rows, ranks])
-            done += real
+            questions = np.stack([*(c[rows] for c in batch), answers[rows, ranks]], 1)
+            queries = number * len(scores) + rows
+            return self._with_odds(queries, questions, scores[rows, ranks])
+
+        # Selecting uses one core, so one batch's selection overlaps the next's product.
+        batches = enumerate(scan.query_batches(inputs, count, size))
+        yield from prefetched(answered, batches, ahead=2)
 
     def relations(self, heads: Ids, tails: Ids, top: int) -> Iterator[Found]:
         """Batches of the relations that may link each pair, by probability."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from flax import nnx
 from jaxkg.data.dataset import Triples
 from jaxkg.data.encoding import keys
 from jaxkg.models.link_predictor import LinkPredictor
+from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.graph import Graph
 from jaxkg.progress import say
 from jaxkg.runs.link_setup import LinkSetup
@@ -19,13 +20,14 @@ from jaxkg.runs.stages import Stage
 from jaxkg.runs.trained import Trained
 from jaxkg.runs.updating.start import paces, starting_model
 from jaxkg.training.history import History
-from jaxkg.training.loop import fit
+from jaxkg.training.loop import Feed, fit
 
-OLD_PACE = 0.03  # The share of the learning rate at which old weights move.
-REPLAYED = 0.25  # Old facts for each new one.
+_OLD_PACE = 0.03  # The share of the learning rate at which old weights move.
+_REPLAYED = 0.5  # Old facts for each new one.
 _LEAST_REPLAYED = 2000
+
 _BUDGET = 0.07  # Of the first training's work.
-_LEAST_EPOCHS, _LEAST_FACTS_SEEN = 2, 50_000
+_LEAST_EPOCHS, _LEAST_FACTS_SEEN = 3, 50_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def learn(
     counts = len(dataset.entities), len(dataset.relations)
     others = dataset.train[~np.isin(keys(dataset.train, *counts), keys(facts, *counts))]
     train = np.vstack([facts, np.random.default_rng(settings.seed).permutation(others)])
-    replayed = 0 if freeze else max(_LEAST_REPLAYED, int(REPLAYED * len(facts)))
+    replayed = max(_LEAST_REPLAYED, int(_REPLAYED * len(facts)))
     taught = train[: len(facts) + replayed]
 
     assert settings.train.epochs
@@ -76,8 +78,10 @@ def learn(
     )
 
     task = lesson.task()
-    pace = paces(old, setup, facts, 0 if freeze else OLD_PACE)
-    task = dataclasses.replace(task, weights=task.weights | {"pace": pace})
+    pace = paces(old, setup, facts, 0 if freeze else _OLD_PACE)
+    stands_for = len(others) / max(1, len(taught) - len(facts))
+    feed = _weighted(task.feed, KnownAnswers(facts, *counts), stands_for)
+    task = dataclasses.replace(task, feed=feed, weights=task.weights | {"pace": pace})
     model, history = fit(
         starting_model(old, setup),
         task,
@@ -89,3 +93,28 @@ def learn(
         nnx.update(model, nnx.state(old.model, nnx.BatchStat))
     setup.densify(model)
     return model, history
+
+
+def _weighted(
+    feed_of: Callable[[LinkPredictor], Feed], new: KnownAnswers, stands_for: float
+) -> Callable[[LinkPredictor], Feed]:
+    """Makes each old fact count for all the old ones that it stands for.
+
+    They are where a new entity is the wrong answer. Without their full weight, new
+    entities would crowd the answers to every query.
+    """
+
+    def weighted(model: LinkPredictor) -> Feed:
+        feed = feed_of(model)
+
+        def batch(step: int) -> Any:
+            drawn = feed.batch(step)
+            ends = np.stack([drawn.heads, drawn.tails])
+            heads, tails = ends if drawn.entities is None else drawn.entities[ends]
+            is_new = new.contains(heads, drawn.relations, tails)
+            factors = np.where(is_new, 1, stands_for).astype(np.float32)
+            return drawn._replace(weights=drawn.weights * factors)
+
+        return dataclasses.replace(feed, batch=batch)
+
+    return weighted
