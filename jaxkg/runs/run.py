@@ -51,6 +51,9 @@ class Run:
     def score(self, *arguments: Any, **options: Any) -> Any:
         raise self._not_for_links("score")
 
+    def similar(self, *arguments: Any, **options: Any) -> Any:
+        raise self._not_for_links("similar")
+
     def ranks(self, *arguments: Any, **options: Any) -> Any:
         raise self._not_for_links("ranks")
 

@@ -99,8 +99,10 @@ class ClassRun(Run):
             )
         return vectors[places]
 
-    def export(self, out: str | os.PathLike[str]) -> None:
+    def export(self, out: str | os.PathLike[str], *, relations: bool = False) -> None:
         """Writes the labelled vectors to a .parquet, .tsv or .npz file."""
+        if relations:
+            raise self._not_for_links("exporting relations")
         vectors, known = self._vectors(np.arange(len(self.dataset.entities)))
         if not known.all():
             say(f"Left out {np.sum(~known):,} entities that no trained input reaches.")
