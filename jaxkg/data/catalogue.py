@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from jaxkg.cache import cache_folder
 from jaxkg.errors import JaxkgError
 
 
@@ -145,7 +146,7 @@ def _download(name: str, release: Release) -> Path:
     import filelock
     import pooch
 
-    folder = Path(pooch.os_cache("jaxkg"), "datasets", name)
+    folder = cache_folder() / "datasets" / name
     if folder.is_dir():
         return folder
     try:

@@ -4,7 +4,6 @@ import http.server
 import tarfile
 import threading
 
-import pooch
 import pytest
 
 from jaxkg.config.data import DataSettings
@@ -30,7 +29,7 @@ def publish(tmp_path, monkeypatch, write):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("JAXKG_DATA", raising=False)
-    monkeypatch.setattr(pooch, "os_cache", lambda project: tmp_path / "cache")
+    monkeypatch.setenv("JAXKG_CACHE", str(tmp_path / "cache"))
 
     def publish(file=archive.name, checksum=None):
         checksum = checksum or hashlib.sha256(archive.read_bytes()).hexdigest()
