@@ -38,11 +38,13 @@ class Classifier(nnx.Module):
 
 
 class CountClassifier(Classifier):
-    """A row of the head for each counted feature, and the features' depth."""
+    """A weight and a row of the head for each counted feature, and their depth."""
 
     def __init__(self, class_count: int, key_count: int, *, rngs: nnx.Rngs) -> None:
         super().__init__(key_count, class_count, key_count, rngs=rngs)
         self.depth = nnx.Variable(jnp.int32(1))
+        self.favours_rare = nnx.Variable(jnp.bool_(False))
+        self.weights = nnx.Variable(jnp.ones(key_count + 1))
 
 
 class GraphClassifier(Classifier):

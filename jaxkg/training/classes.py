@@ -31,11 +31,17 @@ def class_objective(
     shared: tuple[Field, Int[Array, " labelled"]],
     knobs: Knobs,
 ) -> tuple[Float[Array, ""], Measurements]:
-    """Cross-entropy on the field's first outputs, and an L2 penalty on the table."""
+    """Cross-entropy on the field's first outputs, and an L2 penalty on the table.
+
+    A class of -1 is held out.
+    """
     field, classes = shared
     vectors = model(field)
     logits = model.head(vectors[: len(classes)])
-    task_loss = optax.softmax_cross_entropy_with_integer_labels(logits, classes).mean()
+    task_loss = jnp.mean(
+        optax.softmax_cross_entropy_with_integer_labels(logits, classes),
+        where=classes >= 0,
+    )
     penalty = knobs["penalty"] * jnp.sum(model.table[...] ** 2)
     loss, measured = with_alignment(task_loss + penalty, vectors, pairs, knobs)
     return loss, {"task_loss": task_loss, **measured}

@@ -41,13 +41,15 @@ def check_class_settings(settings: Settings) -> None:
             f"With graph.encoder={settings.graph.encoder} no edge is read, so nothing "
             "carries over to an entity without a label. Set it to rgcn or compgcn."
         )
+    if settings.train.penalty not in ("none", "l2"):
+        raise JaxkgError("A classifier's train.penalty is l2 or none.")
     if settings.text.model:
         raise JaxkgError("Classifiers read the graph alone. Leave text.model out.")
 
 
 def choose_class_settings(settings: Settings, data: LabelledGraph) -> Settings:
     """Fills what a preset of another method, or the user's `auto`, left open."""
-    chosen = {"model.dim": 16, "train.epochs": 50}
+    chosen = {"model.dim": 32, "train.epochs": 50}
     if settings.classifier.method == "rdf2vec":
         chosen |= {"classifier.depth": 3, "train.batch_size": 256}
     return settings.defaulted(chosen)

@@ -70,11 +70,14 @@ class Method:
         from scipy.special import softmax
 
         rows, known = self.features(model, entities)
-        assert model.head.bias is not None
-        logits = rows @ np.asarray(model.head.kernel[...])
-        result = softmax(logits + np.asarray(model.head.bias[...], float), axis=1)
+        result = softmax(self.logits(model, rows), axis=1)
         result[~known | (self.graph.fact_degrees[entities] == 0)] = np.nan
         return result
+
+    @staticmethod
+    def logits(model: Any, rows: Any) -> Float[np.ndarray, "entities classes"]:
+        kernel, bias = model.head.kernel[...], model.head.bias[...]
+        return rows @ np.asarray(kernel) + np.asarray(bias, float)
 
     def fit_head(
         self,
@@ -100,13 +103,13 @@ class Method:
         objective: Objective,
         feed: Feed,
         steps_per_epoch: int,
+        penalty: float = 0.0,
         **options: Any,
     ) -> tuple[Any, History]:
         train = self.settings.train
         assert train.epochs
         steps = train.epochs * steps_per_epoch
-        knobs = {"penalty": train.penalty_weight or 0.0}
-        knobs["symcl"] = self.settings.symcl.weight
+        knobs = {"penalty": penalty, "symcl": self.settings.symcl.weight}
         plan = Plan(
             Optimizer.of(train),
             train.learning_rate,

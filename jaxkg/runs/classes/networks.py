@@ -1,5 +1,6 @@
 """Classifying with graph layers, over no more of the graph than the answer needs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,10 +9,15 @@ import numpy as np
 from jaxkg.data.labelled_graph import Examples
 from jaxkg.models.classifiers import GraphClassifier, RandomRGCN
 from jaxkg.pipeline.receptive import Field, input_keys, receptive_field, wired
+from jaxkg.progress import say
 from jaxkg.runs.classes.method import Features, Ids, Method
 from jaxkg.training.classes import Pairs, class_objective
 from jaxkg.training.history import History
 from jaxkg.training.loop import Feed
+
+_WEAK, _STRONG = 1e-4, 1e-2  # The L2 penalties that trials choose between.
+_FOLDS = 3
+_MOST_TRIAL_EDGES = 1_000_000
 
 
 class Network(Method):
@@ -37,12 +43,46 @@ class Network(Method):
         field = receptive_field(self.graph, seeds, self.settings.graph.layers)
         keys = input_keys(field, self.graph, pairs=self._reads_pairs)
         field, _ = wired(field, self.graph, keys, pairs=self._reads_pairs)
-        model = self.new_model(len(keys))
-        model.set_keys(keys)
-        feed = Feed(
-            lambda step: Pairs(*(row_of[part] for part in draw(step))), (field, classes)
+
+        def batch(step: int) -> Pairs:
+            return Pairs(*(row_of[part] for part in draw(step)))
+
+        def fit(classes: Ids, penalty: float, **options: Any) -> tuple[Any, History]:
+            model, feed = self.new_model(len(keys)), Feed(batch, (field, classes))
+            model.set_keys(keys)
+            return self.descend(model, class_objective, feed, 1, penalty, **options)
+
+        return fit(classes, self._penalty(field, classes, fit), **options)
+
+    def _penalty(self, field: Field, classes: Ids, fit: Callable[..., Any]) -> float:
+        """The user's weight, or else the weak one unless the strong is clearly better.
+
+        A penalty silences rare inputs. They mislead about a molecule, but in a social
+        graph they are the evidence.
+        """
+        train = self.settings.train
+        if train.penalty == "none" or train.penalty_weight is not None:
+            return (train.penalty_weight or 0.0) * (train.penalty == "l2")
+        if len(field.layers[0].senders) > _MOST_TRIAL_EDGES:
+            say(f"L2 penalty {_WEAK:g}: the graph is too large for trials.")
+            return _WEAK
+        order = np.random.default_rng(self.settings.seed).permutation(len(classes))
+        order = order[np.argsort(classes[order], kind="stable")]
+        right = np.zeros((2, len(classes)))
+        for fold in range(_FOLDS):
+            held_out, hidden = order[fold::_FOLDS], classes.copy()
+            hidden[held_out] = -1
+            for row, penalty in enumerate((_WEAK, _STRONG)):
+                model, _ = fit(hidden, penalty, title="Trial")
+                logits = self.logits(model, np.asarray(_encode(model, field))[held_out])
+                right[row, held_out] = logits.argmax(axis=1) == classes[held_out]
+        gains = right[1] - right[0]
+        chosen = _STRONG if gains.mean() > gains.std() / len(gains) ** 0.5 else _WEAK
+        say(
+            f"L2 penalty {chosen:g}: cross-validated accuracy is {right[0].mean():.3f} "
+            f"with {_WEAK:g} and {right[1].mean():.3f} with {_STRONG:g}."
         )
-        return self.descend(model, class_objective, feed, 1, **options)
+        return chosen
 
     def features(self, model: GraphClassifier, entities: Ids) -> Features:
         field = receptive_field(self.graph, entities, self.settings.graph.layers)

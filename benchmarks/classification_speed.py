@@ -1,0 +1,86 @@
+"""R-GCN's training time against PyG's RGCNConv and FastRGCNConv, in one run.
+
+    python benchmarks/classification_speed.py [--datasets=aifb,mutag]
+
+Both sides take 50 full-batch Adam steps with two layers of width 16, on the two hops
+around the training entities. PyG follows its examples/rgcn.py, with and without 30
+bases; its few timed steps are scaled to 50, and its fastest variant is the one
+compared. jaxkg's times include pruning the graph and initialising; PyG's do not.
+"""
+
+import time
+
+import numpy as np
+import torch
+from absl import app, flags
+from tabulate import tabulate
+from torch_geometric.nn import FastRGCNConv, RGCNConv
+from torch_geometric.utils import k_hop_subgraph
+
+from jaxkg.config.data import DataSettings
+from jaxkg.config.files import read_preset
+from jaxkg.config.settings import Settings
+from jaxkg.data.labelled_graph import LabelledGraph
+from jaxkg.data.labelled_loading import load_labelled_graph
+from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.runs.classes.networks import Network
+
+STEPS, DIM = 50, 16
+DATASETS = flags.DEFINE_list("datasets", ["aifb", "mutag"], "Names or folders.")
+TIMED = flags.DEFINE_integer("timed", 3, "PyG's timed steps, after one to warm up.")
+
+
+def jaxkg_seconds(data: LabelledGraph) -> list[float]:
+    """Of a first training, which compiles, and of the quicker of two more."""
+    same = {"model.dim": DIM, "train.epochs": STEPS, "graph.dropout": 0}
+    same["train.penalty_weight"] = 5e-4  # Given, so that there are no trials.
+    settings = Settings().updated(read_preset("rgcn-classifier") | same)
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        Network(data, settings).train(data.train)
+        times.append(time.perf_counter() - started)
+    return [times[0], min(times[1:])]
+
+
+def pyg_seconds(data: LabelledGraph, conv: type, bases: int | None) -> float:
+    types = 2 * len(data.graph.relations)
+    edges = torch.from_numpy(with_inverses(data.graph.train, types // 2)).long().T
+    labelled, classes = torch.from_numpy(data.train).long().T
+    nodes, index, labelled, kept = k_hop_subgraph(labelled, 2, edges[::2], True)
+    graph = index, edges[1, kept]
+    first = conv(len(nodes), DIM, types, num_bases=bases)
+    second = conv(DIM, len(data.classes), types, num_bases=bases)
+    parameters = [*first.parameters(), *second.parameters()]
+    optimizer = torch.optim.Adam(parameters, lr=0.01, weight_decay=5e-4)
+    times = []
+    for _ in range(TIMED.value + 1):
+        started = time.perf_counter()
+        optimizer.zero_grad()
+        logits = second(first(None, *graph).relu(), *graph)
+        torch.nn.functional.cross_entropy(logits[labelled], classes).backward()
+        optimizer.step()
+        times.append(time.perf_counter() - started)
+    return STEPS * float(np.median(times[1:]))
+
+
+def main(argv: list[str]) -> None:
+    rows = []
+    for name in DATASETS.value:
+        data = load_labelled_graph(name, DataSettings(), seed=0)
+        first, again = jaxkg_seconds(data)
+        peers = {
+            f"{conv.__name__}, {bases or 'no'} bases": pyg_seconds(data, conv, bases)
+            for conv in (RGCNConv, FastRGCNConv)
+            for bases in (None, 30)
+        }
+        best = min(peers.values())
+        rows += [[name, peer, seconds, None] for peer, seconds in peers.items()]
+        rows.append([name, "jaxkg, with compilation", first, best / first])
+        rows.append([name, "jaxkg, compiled", again, best / again])
+    headers = ["Dataset", "", f"Seconds for {STEPS} steps", "Times as fast"]
+    print(tabulate(rows, headers, "github", floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    app.run(main)
