@@ -6,6 +6,8 @@ Both sides take 50 full-batch Adam steps with two layers of width 16, on the two
 around the training entities. PyG follows its examples/rgcn.py, with and without 30
 bases; its few timed steps are scaled to 50, and its fastest variant is the one
 compared. jaxkg's times include pruning the graph and initialising; PyG's do not.
+On a busy machine PyTorch's threads wait for each other, so give both sides one core:
+`OMP_NUM_THREADS=1 taskset -c 0 python ...`.
 """
 
 import time

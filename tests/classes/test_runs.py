@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -56,6 +57,7 @@ def test_models_with_vectors_learn_and_answer(
 
 
 def test_symcl_aligns_and_a_resumed_run_is_the_same(train, tmp_path, monkeypatch):
+    train = partial(train, train__penalty_weight=1e-4)  # No trials.
     weak = train("rgcn-classifier", symcl__weight=0.01)
     strong = train("rgcn-classifier", symcl__weight=5.0)
     assert strong.history[-1]["symcl_cosine"] > weak.history[-1]["symcl_cosine"] + 0.1
