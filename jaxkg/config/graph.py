@@ -62,11 +62,6 @@ class GraphSettings:
     densify_every: int = setting(
         1, "Epochs between refreshes of the similarity edges.", least=1
     )
-    densify_alone: bool = setting(
-        False,
-        "Compare the outputs that entities have without edges, as unseen ones do. "
-        "Outputs over the graph reflect the very facts that training must predict.",
-    )
     similarity_threshold: float | None = setting(
         None,
         "Use fixed similarity edges instead: between entities whose text features "

@@ -16,11 +16,13 @@ def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
     facts, entities = len(dataset.train), len(dataset.entities)
     on_cpu = jax.default_backend() == "cpu"
     step = scorer_class(settings.model.scorer).dim_multiple
-    few = entities <= (1024 if on_cpu else 20_000) and not settings.train.negatives
+    few = entities <= (settings.train.negatives or (1024 if on_cpu else 20_000))
+    # Encoding many negatives from text is worth sharing among more queries.
+    largest_batch = 2048 if settings.text.model else 1024
     settings = settings.defaulted(
         {
             "model.dim": _dim(entities, on_cpu) // step * step,
-            "train.batch_size": _power_of_two(np.clip(facts / 16, 32, 1024)),
+            "train.batch_size": _power_of_two(np.clip(facts / 16, 32, largest_batch)),
             "train.regime": "1vsall" if few else "shared",
             "train.precision": fastest_precision(),
         }

@@ -101,14 +101,9 @@ class LinkSetup:
 
     def compared_vectors(self, model: LinkPredictor) -> Any:
         """What similarity is measured on: the outputs, or for fixed edges the texts."""
-        graph = self.settings.graph
-        if graph.similarity_threshold is not None:
-            return self.features
-        if not graph.densify_alone:
+        if self.settings.graph.similarity_threshold is None:
             return self.encode(model).candidates.vectors
-        dataset = self.dataset
-        alone = Graph(dataset.train[:0], len(dataset.entities), len(dataset.relations))
-        return _encode(model, alone.whole()).candidates.vectors
+        return self.features
 
     def similarity_edges(
         self, vectors: Any, receivers: np.ndarray, senders: np.ndarray

@@ -19,6 +19,7 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 TINY = {
     "model.dim": 8,
     "model.channels": 2,
+    "graph.layers": 2,
     "train.epochs": 2,
     "train.batch_size": 64,
     "train.precision": "float32",
@@ -41,7 +42,7 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(folder, bert):
-    settings = TINY | {"text.model": bert, "graph.densify_alone": True}
+    settings = TINY | {"text.model": bert, "graph.densify_degree": 5}
     return jaxkg.train(folder, preset="inductive", settings=settings)
 
 

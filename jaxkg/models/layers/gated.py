@@ -23,7 +23,8 @@ class GatedGCN(Dense):
         self, in_dim: int, dim: int, *, relation_count: int, gate: bool, rngs: nnx.Rngs
     ) -> None:
         super().__init__(in_dim, dim, rngs=rngs)
-        self.strengths = nnx.Param(jnp.ones(2 * relation_count + 1))
+        # Small at first, so that a hub's many relations do not drown its own text.
+        self.strengths = nnx.Param(0.1 * jnp.ones(2 * relation_count + 1))
         self.neighbour = linear(in_dim, dim, rngs)
         self.gate = linear(2 * dim, 1, rngs, bias=True) if gate else None
 

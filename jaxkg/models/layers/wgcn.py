@@ -15,8 +15,8 @@ class WeightedGCN(Layer):
     def __init__(
         self, in_dim: int, dim: int, *, relation_count: int, rngs: nnx.Rngs
     ) -> None:
-        # The last is for similarity edges.
-        self.strengths = nnx.Param(jnp.ones(relation_count + 1))
+        # Small at first, as the sum is unnormalised. The last is for similarity edges.
+        self.strengths = nnx.Param(0.1 * jnp.ones(relation_count + 1))
         self.transform = linear(in_dim, dim, rngs)
         self.norm = batch_norm(dim, rngs)
 
