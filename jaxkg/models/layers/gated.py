@@ -1,5 +1,7 @@
 """InductivE's GR-GCN. Wang et al., 2021, https://arxiv.org/abs/2009.09263."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import jraph
@@ -26,7 +28,7 @@ class GatedGCN(Dense):
         # Small at first, so that a hub's many relations do not drown its own text.
         self.strengths = nnx.Param(0.1 * jnp.ones(2 * relation_count + 1))
         self.neighbour = linear(in_dim, dim, rngs)
-        self.gate = linear(2 * dim, 1, rngs, bias=True) if gate else None
+        self.gate: Any = linear(2 * dim, 1, rngs, bias=True) if gate else None
 
     def __call__(self, graph: jraph.GraphsTuple, relations: Relations) -> Nodes:
         weights = graph.edges.shares * per_edge(graph, self.strengths[...])
@@ -34,5 +36,8 @@ class GatedGCN(Dense):
         centre = self.centre(centres(graph))
         if self.gate is None:
             return centre + neighbours
-        kept = jax.nn.sigmoid(self.gate(jnp.concatenate([centre, neighbours], axis=1)))
+        # In halves, since joining the two would copy every row.
+        for_centre, for_neighbours = jnp.split(self.gate.kernel[:, 0], 2)
+        logits = jnp.sum(centre * for_centre + neighbours * for_neighbours, axis=1)
+        kept = jax.nn.sigmoid(logits[:, None] + self.gate.bias[...])
         return kept * centre + (1 - kept) * neighbours
