@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -41,6 +41,11 @@ class Dataset:
     @property
     def known(self) -> Triples:
         return np.concatenate([self.train, self.valid, self.test])
+
+    def pooled(self) -> "Dataset":
+        """Every triple trains."""
+        none = self.train[:0]
+        return replace(self, train=self.known, valid=none, test=none, negatives={})
 
     def fingerprint(self) -> str:
         """Differs whenever a label, a text, a triple or the split does."""

@@ -38,11 +38,17 @@ def check_relation_column(triples: LabelledTriples) -> None:
 
     count = 0 if triples.relation_is_named else len(pc.unique(relations))
     swaps = ((tails, heads, f"{h},{t},{r}"), (heads, tails, f"{r},{h},{t}"))
-    for suspect, entities, order in swaps:
+    # Entities and relations that are numbered apart share numbers by chance.
+    is_numbered = all(
+        pc.ascii_is_decimal(cells).false_count == 0
+        for cells in (heads, relations, tails)
+    )
+    is_few = 2 * count <= min(len(pc.unique(heads)), len(pc.unique(tails)))
+    for suspect, entities, order in () if is_numbered and is_few else swaps:
         ours, theirs = overlap(relations, entities), overlap(suspect, entities)
         shares_labels = len(rows) >= 5 and ours > max(0.2, 4 * theirs)
         is_more_varied = count >= max(10, 2 * len(pc.unique(suspect)))
-        if shares_labels or (is_more_varied and ours >= theirs):
+        if shares_labels or (is_more_varied and (is_numbered or ours >= theirs)):
             raise refusal(
                 f"If the relations are those like {suspect[0].as_py()[:60]!r}, pass "
                 f"--data.columns={order}"

@@ -19,9 +19,22 @@ _STEMS = {
     "entities": ("entities",),
     "relations": ("relations",),
 }
+# A graph in one file, beside its labels: our name, then that of AIFB and its like.
+GRAPHS = ("graph.*", "*_stripped.nt*")
 # The files of entity and relation ids, the column of their ids, and triples' columns.
 _OPENKE = ("entity2id.txt", "relation2id.txt", 1, ("1", "3", "2"))
 _LIBKGE = ("entity_ids.del", "relation_ids.del", 0, ("1", "2", "3"))
+
+
+def first_match(folder: Path, patterns: tuple[str, ...]) -> Path | None:
+    return next((path for p in patterns for path in sorted(folder.glob(p))), None)
+
+
+def holds_data(path: Path) -> bool:
+    """A run folder that is called after its dataset must not hide that dataset."""
+    return (
+        path.is_file() or any(path.glob("train*.*")) or bool(first_match(path, GRAPHS))
+    )
 
 
 def find_files(folder: Path) -> dict[str, Path]:
@@ -45,6 +58,13 @@ def find_files(folder: Path) -> dict[str, Path]:
             )
         if matches:
             found[role] = matches[0]
+    if "train" not in found and (graph := first_match(folder, GRAPHS)):
+        found["train"] = graph
+    if "train" not in found and (folder / "run.json").exists():
+        raise JaxkgError(
+            f"{folder} is a run, not data. Name the facts that it was trained on, or "
+            "describe it with `jaxkg report`."
+        )
     if "train" not in found:
         held = ", ".join(path.name for path in files[:8]) or "no files"
         raise JaxkgError(

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from jaxkg.config.data import DataSettings
-from jaxkg.data import catalogue
+from jaxkg.data import catalogue, folders
 from jaxkg.data.arrays import strings
 from jaxkg.data.files import counted
 from jaxkg.data.labelled_graph import Examples, LabelledGraph
 from jaxkg.data.labels import Labels, read_classes, stratified
 from jaxkg.data.leaks import find_leaks
-from jaxkg.data.loading import load_dataset
+from jaxkg.data.loading import merged, read_as_given
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 
 # Our names for a folder's files, then those of the AIFB, MUTAG, BGS and AM releases.
 _PATTERNS = {
-    "graph": ("graph.*", "*_stripped.nt*"),
+    "graph": folders.GRAPHS,
     "labels": ("labels.*", "trainingSet.tsv", "trainingSet(lith).tsv"),
     "test_labels": ("test_labels.*", "testSet.tsv", "testSet(lith).tsv"),
 }
@@ -31,19 +31,18 @@ def labelled_files(source: Any) -> dict[str, Path]:
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         return {}
     path = Path(source).expanduser()
-    is_name = os.fspath(source) == path.name and not path.is_file()
-    # A run folder that is called after its dataset must not hide that dataset.
-    if is_name and not _files_in(path) and not any(path.glob("train*.*")):
+    is_name = os.fspath(source) == path.name
+    if is_name and not _files_in(path) and not folders.holds_data(path):
         path, _ = catalogue.locate(path.name) or (path, None)
     return _files_in(path)
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    matches = {
-        role: [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    found = {
+        role: path
         for role, patterns in _PATTERNS.items()
+        if (path := folders.first_match(folder, patterns))
     }
-    found = {role: paths[0] for role, paths in matches.items() if paths}
     if "labels" not in found or ("graph" not in found and any(folder.glob("train.*"))):
         return {}
     if "graph" not in found:
@@ -68,9 +67,8 @@ def load_labelled_graph(
             "A classifier needs labels. Name a table of entities and their classes "
             "with --data.labels."
         )
-    graph = load_dataset(
-        files.get("graph", source), replace(settings, holdout=0), seed=seed
-    )
+    # Here it is labels that are held out, and never triples.
+    graph = merged(read_as_given(files.get("graph", source), settings).pooled())
     tables = [
         read_classes(paths[role], graph.entities, settings.label_columns)
         for role in given
@@ -85,11 +83,9 @@ def load_labelled_graph(
         np.stack([entities.ids([*t.classes]), classes.ids([*t.classes.values()])], 1)
         for t in tables
     )
-    # Here it is labels that are held out, and never triples.
-    notes = [note for note in graph.notes if not note.startswith("Nothing is held")]
-    notes += [note for table in tables for note in table.table.notes]
+    notes = [note for table in tables for note in table.table.notes]
     data = LabelledGraph(
-        replace(graph, entities=entities, notes=tuple(notes)),
+        replace(graph, entities=entities, notes=(*graph.notes, *notes)),
         classes,
         train,
         tests[0] if tests else train[:0],

@@ -47,16 +47,12 @@ def prepared(
     held_out_relations: tuple[str, ...] | None = None,
 ) -> Dataset:
     """Merges repeated training rows, and cuts the splits that `given` lacks."""
-    entities, relations, notes = given.entities, given.relations, list(given.notes)
-    chosen = [relations.id_of(name) for name in held_out_relations or ()] or None
-
-    rows, valid, test = given.train, given.valid, given.test
+    chosen = [given.relations.id_of(name) for name in held_out_relations or ()] or None
     if settings.holdout == 0:
-        rows, valid, test = given.known, valid[:0], test[:0]
-        notes.append("Nothing is held out: every triple trains.")
-    train = distinct(rows, len(entities), len(relations))
-    if duplicates := len(rows) - len(train):
-        notes.append(f"Merged {counted(duplicates, 'repeated row')}.")
+        note = "Nothing is held out: every triple trains."
+        given = replace(given.pooled(), notes=(*given.notes, note))
+    given = merged(given)
+    train, valid, test, notes = given.train, given.valid, given.test, list(given.notes)
     was_split = settings.holdout > 0 and not len(valid) and not len(test)
     if was_split:
         train, valid, test, how = split(train, settings, seed=seed, relations=chosen)
@@ -72,12 +68,16 @@ def prepared(
     elif len(valid) and not len(test):
         notes.append("There is no test file, so only validation is reported.")
 
-    dataset = Dataset(
-        entities, relations, train, valid, test, was_split, (), duplicates
-    )
-    notes += doubts.unseen_and_leaked(dataset)
-    negatives = given.negatives if settings.holdout else {}
-    return replace(dataset, notes=tuple(notes), negatives=negatives)
+    dataset = replace(given, train=train, valid=valid, test=test, was_split=was_split)
+    return replace(dataset, notes=(*notes, *doubts.unseen_and_leaked(dataset)))
+
+
+def merged(given: Dataset) -> Dataset:
+    """Keeps one of each training row, and counts the others."""
+    train = distinct(given.train, len(given.entities), len(given.relations))
+    repeats = len(given.train) - len(train)
+    notes = [f"Merged {counted(repeats, 'repeated row')}."] if repeats else []
+    return replace(given, train=train, duplicates=repeats, notes=(*given.notes, *notes))
 
 
 def read_as_given(source: Any, settings: DataSettings) -> Dataset:
@@ -127,8 +127,7 @@ def resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
         return {"train": source}, None
     text, path = os.fspath(source), Path(source).expanduser()
     is_name = text == path.name
-    # A run folder that is called after its dataset must not hide that dataset.
-    if is_name and not _holds_data(path):
+    if is_name and not folders.holds_data(path):
         if text.lower() == "demo":
             return {"train": demo_triples()}, None
         if found := catalogue.locate(text):
@@ -145,10 +144,6 @@ def resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
             + (near or f" The names are {', '.join(names)}.")
         )
     raise files.missing(path)
-
-
-def _holds_data(path: Path) -> bool:
-    return path.is_file() or any(path.glob("train*.*"))
 
 
 def _read(

@@ -1,5 +1,6 @@
 import itertools
 
+import pyarrow as pa
 import pytest
 
 from jaxkg.config.data import DataSettings
@@ -212,3 +213,27 @@ def test_the_column_check_passes_real_graphs_and_catches_real_faults(benchmark_d
     for sample in ("nell-995/train.triples", "inductive-ckg/CN-100K/train.txt"):
         with pytest.raises(JaxkgError, match="looks like entities"):
             load(benchmark_data / "native-samples" / sample, holdout=0)
+
+
+def test_numbered_triples_are_ordinary(write):
+    rows = [(n % 40, n % 13, 40 + n % 37) for n in range(300)]
+    text = [tuple(map(str, row)) for row in rows]
+    assert len(load(write("a.tsv", tsv(text))).relations) == 13
+    with pytest.raises(JaxkgError, match=r"looks like entities.*columns=1,3,2;"):
+        load(write("b.tsv", tsv((h, t, r) for h, r, t in text)))
+    # Named columns are believed, however many relations there are.
+    rows = [(n % 20, n % 53, 100 + n % 7) for n in range(300)]
+    table = pa.table(
+        [*map(list, zip(*rows, strict=True))], ["head", "relation", "tail"]
+    )
+    assert len(load(table).relations) == 53
+
+
+@pytest.mark.parametrize("graph", ["graph.nt", "aifb_stripped.nt"])
+def test_the_graph_of_a_labelled_dataset_serves_for_links(
+    write, graph, tmp_path, monkeypatch
+):
+    write(f"sets/aifb/{graph}", "<a:a> <a:r> <a:b> .\n<a:b> <a:r> <a:c> .\n")
+    write("sets/aifb/trainingSet.tsv", "a:a\tx\na:b\ty\n")
+    monkeypatch.setenv("JAXKG_DATA", str(tmp_path / "sets"))
+    assert len(load("aifb", holdout=0).train) == 2
