@@ -4,8 +4,9 @@ import json as json_module
 from typing import Any
 
 import jaxkg
-from jaxkg.cli.flags import READING, Command, Option
+from jaxkg.cli.flags import Command, Option
 from jaxkg.cli.output import JSON, ROWS, show_metrics, show_rows
+from jaxkg.config.settings import READING, UPDATABLE
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
@@ -25,6 +26,13 @@ def score(
 def similar(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
     """Lists the entities most like an entity or a phrase."""
     show_rows(jaxkg.load(run).similar(**query), out, json)
+
+
+def classify(
+    run: str, entity: str | None = None, out: str | None = None, json: bool = False
+) -> None:
+    """Gives entities their likeliest class."""
+    show_rows(jaxkg.load(run).classify(entity), out, json)
 
 
 def update(
@@ -95,6 +103,17 @@ COMMANDS = {
             **ROWS,
         },
     ),
+    "classify": Command(
+        classify,
+        "RUN",
+        {
+            "entity": Option(
+                str,
+                "Default: the unlabelled entities that resemble the labelled.",
+            ),
+            **ROWS,
+        },
+    ),
     "update": Command(
         update,
         "RUN DATA",
@@ -104,16 +123,7 @@ COMMANDS = {
             "overwrite": Option(bool, "Replace the run in that folder."),
             **JSON,
         },
-        settings=(
-            *READING,
-            "data.entities",
-            "data.relations",
-            "train.epochs",
-            "train.max_steps",
-            "train.batch_size",
-            "train.learning_rate",
-            "train.checkpoint_seconds",
-        ),
+        settings=UPDATABLE,
     ),
     "export": Command(
         export,

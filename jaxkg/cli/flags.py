@@ -9,9 +9,6 @@ from absl import flags
 from jaxkg.config.settings import declarations, nearest_setting
 from jaxkg.errors import JaxkgError, suggestion
 
-# The settings that say how a file is read.
-READING = ("data.columns", "data.header", "data.delimiter")
-
 
 class Option(NamedTuple):
     kind: type  # str, int, float, bool, or list for a flag that may be repeated.

@@ -6,13 +6,12 @@ import sys
 from importlib import metadata
 
 from jaxkg.cache import cache_folder
-from jaxkg.cli import answering, classifying, reporting, training
+from jaxkg.cli import answering, reporting, training
 from jaxkg.cli.flags import parse
 from jaxkg.cli.help import command_help, overview, usage
 from jaxkg.errors import JaxkgError, suggestion
 
-COMMANDS = training.COMMANDS | answering.COMMANDS | classifying.COMMANDS
-COMMANDS |= reporting.COMMANDS
+COMMANDS = training.COMMANDS | answering.COMMANDS | reporting.COMMANDS
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ def inspect(data: str, settings: dict[str, Any], json: bool = False) -> None:
 
 
 def report(*runs: str, out: str | None = None) -> None:
-    """Writes one HTML page about one or more runs, or a sweep."""
+    """Writes one HTML page about one or more runs, or a folder of them."""
     if not out:
         raise JaxkgError("Name the page to write, as in --out=report.html.")
     jaxkg.report(*runs, out=out)
@@ -25,6 +25,8 @@ def report(*runs: str, out: str | None = None) -> None:
 
 
 COMMANDS = {
-    "inspect": Command(inspect, "DATA", JSON, settings=("seed", "data.")),
+    "inspect": Command(
+        inspect, "DATA", JSON, settings=("seed", "data.", "eval.relations")
+    ),
     "report": Command(report, "RUN ...", {"out": Option(str, "The .html file.")}),
 }

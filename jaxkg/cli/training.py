@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import jaxkg
-from jaxkg.cli.flags import READING, Command, Option
+from jaxkg.cli.flags import Command, Option
 from jaxkg.cli.output import JSON, show_metrics
+from jaxkg.config.settings import READING
 from jaxkg.progress import say
 
 

@@ -21,6 +21,14 @@ from jaxkg.config.text import TextSettings
 from jaxkg.config.training import EvalSettings, SymclSettings, TrainSettings
 from jaxkg.errors import JaxkgError, suggestion
 
+# The settings that say how a file is read, and those that an update may change.
+READING = ("data.columns", "data.header", "data.delimiter")
+UPDATABLE = (
+    *READING,
+    *("data.entities", "data.relations", "train.epochs", "train.max_steps"),
+    *("train.batch_size", "train.learning_rate", "train.checkpoint_seconds"),
+)
+
 
 @dataclass(frozen=True)
 class Settings:

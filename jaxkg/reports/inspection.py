@@ -26,7 +26,8 @@ def inspect(data: Any, *, settings: Mapping[str, Any] | None = None) -> Inspecti
 
     Args:
         data: Anything that `train` takes.
-        settings: `seed` and `data.*` settings, such as `{"data.columns": "2,1,3"}`.
+        settings: `seed`, `eval.relations` and `data.*` settings, such as
+            `{"data.columns": "2,1,3"}`.
     """
     chosen = Settings().updated(settings or {})
     graph: Dataset | LabelledGraph
@@ -58,8 +59,13 @@ def describe(graph: Dataset | LabelledGraph) -> Inspection:
 
 def _split(given: Dataset, settings: Settings) -> Dataset:
     """A graph that is too sparse to split is still described."""
+    relations = settings.eval.relations
+    for name in relations or ():
+        given.relations.id_of(name)  # A mistyped one is an error, not a remark.
     try:
-        return prepared(given, settings.data, seed=settings.seed)
+        return prepared(
+            given, settings.data, seed=settings.seed, held_out_relations=relations
+        )
     except JaxkgError as refusal:
         whole = dataclasses.replace(settings.data, holdout=0)
         dataset = prepared(given, whole, seed=settings.seed)

@@ -45,7 +45,7 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
     """Describes runs side by side.
 
     Args:
-        runs: Runs, run folders, folders of runs such as a sweep's, or lists of them.
+        runs: Runs, run folders, folders of runs, or lists of them.
         out: The .html file to write.
     """
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):

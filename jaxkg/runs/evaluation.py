@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 
 from jaxkg.config.training import EvalSettings
-from jaxkg.data.dataset import Dataset
+from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.degrees import degree_bands, degrees
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.answers import KnownAnswers
@@ -16,8 +16,6 @@ from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
 from jaxkg.ranking.ranks import Ranks, filtered_ranks, frequency_ranks
-
-Triples = Int[np.ndarray, "triples 3"]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The run folder: what it holds, and how training enters and leaves it."""
 
 import contextlib
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -57,7 +58,7 @@ class RunFolder:
         return manifest
 
     def runs_inside(self) -> list["RunFolder"]:
-        """The runs up to three folders down, as in a sweep; no run within a run."""
+        """The runs up to three folders down, but no run within a run."""
         patterns = (f"{'*/' * depth}{_MANIFEST}" for depth in (1, 2, 3))
         paths = {found.parent for p in patterns for found in self.path.glob(p)}
         return [RunFolder(path) for path in sorted(paths) if path.parent not in paths]
@@ -65,6 +66,9 @@ class RunFolder:
     def note(self, **entries: Any) -> None:
         manifest = self.manifest() | entries
         write_text(self.path / _MANIFEST, json.dumps(manifest, indent=1))
+
+    def finish(self) -> None:
+        self.note(finished=True, settings_sha256=_sha256(self / "settings.toml"))
 
     def require_finished(self) -> None:
         manifest = self.manifest()
@@ -78,7 +82,14 @@ class RunFolder:
             )
 
     def settings(self) -> Settings:
-        return Settings().updated(read_config(self / "settings.toml")[1])
+        path, recorded = self / "settings.toml", self.manifest().get("settings_sha256")
+        if recorded and recorded != _sha256(path):
+            raise JaxkgError(
+                f"{path} has changed since training, so it may not describe the "
+                "weights. Undo the change. To try other settings, edit a copy and "
+                "pass it to `jaxkg train` with --config."
+            )
+        return Settings().updated(read_config(path)[1])
 
     def write_settings(self, settings: Settings) -> None:
         write_text(self / "settings.toml", as_toml(self.manifest()["preset"], settings))
@@ -162,7 +173,7 @@ class RunFolder:
             replacing = self.manifest().get("finished") or successor.manifest()
             work = successor if replacing else self
             yield work
-            work.note(finished=True)
+            work.finish()
             work.discard("checkpoints")
             if replacing:
                 self._replace_with(successor)
@@ -200,6 +211,12 @@ def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
         if (old := before["asked"].get(name, value)) != value:
             return f"{name} was {old} and is now {value}"
     return "the data has changed" if before["data"] != now["data"] else None
+
+
+def _sha256(path: Path) -> str:
+    """Of the text, so that a copy with other line endings is the same."""
+    with _naming_damage(path):
+        return hashlib.sha256(path.read_text("utf-8").encode()).hexdigest()
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from jaxkg.data.arrays import flags, indices, strings
+from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.triples import LabelledTriples
 from jaxkg.data.vocabulary import Vocabulary
@@ -18,7 +19,6 @@ from jaxkg.runs.reading import looked_up, read_like_training
 from jaxkg.runs.trained import Trained
 
 BLANK = -1  # The place that a query asks about.
-ROLES = ("head", "relation", "tail")
 
 
 class Numbered(NamedTuple):

@@ -34,7 +34,6 @@ from jaxkg.runs.trained import Trained
 class LinkRun(Run):
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder)
-        self.refitted: bool = folder.manifest()["refitted"]
         text = self.settings.text
         features = stored_features(folder) if text.model else None
         setup = LinkSetup(self.dataset, self.settings, features)

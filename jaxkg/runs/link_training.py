@@ -13,6 +13,7 @@ from jaxkg.progress import say
 from jaxkg.runs.calibration import calibrate
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.runs.memory import require_room
 from jaxkg.runs.stages import Stage
 from jaxkg.runs.tensorboard import tensorboard_log
 from jaxkg.runs.texts import entity_features
@@ -22,6 +23,7 @@ from jaxkg.training.loop import fit
 
 
 def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None:
+    require_room(settings, len(dataset.entities))
     setup = LinkSetup(dataset, settings)
     if settings.text.model:
         setup = dataclasses.replace(setup, features=entity_features(setup, folder))

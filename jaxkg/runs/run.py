@@ -19,6 +19,7 @@ class Run:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.preset: str = folder.manifest()["preset"]
+        self.refitted: bool = folder.manifest()["refitted"]
         self.settings = folder.settings()
         self.dataset = Dataset.load(folder / "data")
         self.metrics = folder.metrics()
@@ -46,16 +47,19 @@ class Run:
     # Each kind of run overrides its own questions. The other kind's get a plain answer.
 
     def predict(self, *arguments: Any, **options: Any) -> Any:
-        raise self._not_for_links("predict")
+        raise self.not_for_links("predict")
 
     def score(self, *arguments: Any, **options: Any) -> Any:
-        raise self._not_for_links("score")
+        raise self.not_for_links("score")
 
     def similar(self, *arguments: Any, **options: Any) -> Any:
-        raise self._not_for_links("similar")
+        raise self.not_for_links("similar")
 
     def ranks(self, *arguments: Any, **options: Any) -> Any:
-        raise self._not_for_links("ranks")
+        raise self.not_for_links("ranks")
+
+    def update(self, *arguments: Any, **options: Any) -> Any:
+        raise self.not_for_links("update")
 
     def classify(self, *arguments: Any, **options: Any) -> Any:
         raise JaxkgError(
@@ -63,7 +67,7 @@ class Run:
             "train with --data.labels=FILE."
         )
 
-    def _not_for_links(self, what: str) -> JaxkgError:
+    def not_for_links(self, what: str) -> JaxkgError:
         return JaxkgError(
             f"{self.path} is a classifier, and {what} is for link prediction. Ask it "
             "with `jaxkg classify`, or train without labels to predict links."

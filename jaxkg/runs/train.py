@@ -22,6 +22,7 @@ from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
+from jaxkg.runs.memory import naming_exhaustion
 from jaxkg.runs.tensorboard import require_tensorboard
 
 
@@ -33,10 +34,16 @@ class _Job(NamedTuple):
     check: Callable[[Settings], None]
     choose: Callable[[Settings, Any], Settings]
     train: Callable[[Any, Settings, RunFolder], None]
+    sizes: tuple[str, ...]  # The settings that its memory grows with.
 
 
 _LINKS = _Job(
-    "links", read_link_data, check_link_settings, choose_link_settings, train_links
+    "links",
+    read_link_data,
+    check_link_settings,
+    choose_link_settings,
+    train_links,
+    ("train.batch_size", "model.dim", "train.negatives", "eval.batch_size"),
 )
 _CLASSES = _Job(
     "classes",
@@ -44,6 +51,7 @@ _CLASSES = _Job(
     check_class_settings,
     choose_class_settings,
     train_classes,
+    ("model.dim", "graph.layers", "classifier.depth"),
 )
 
 
@@ -94,7 +102,10 @@ def _train(
     preset, asked, dataset = job.read(data, preset, given)
     job.check(asked)
     require_tensorboard(asked)
-    with folder.writing(overwrite=overwrite) as work:
+    with (
+        naming_exhaustion(*job.sizes),
+        folder.writing(overwrite=overwrite) as work,
+    ):
         if work.begin(job.kind, preset, dataset.fingerprint(), asked.flat(), overwrite):
             work.write_settings(job.choose(asked, dataset))
             (work / "data").mkdir()

@@ -4,9 +4,13 @@ import json
 import shutil
 
 import filelock
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jaxkg
+from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.link_setup import LinkSetup
 from tests import small_graph as cube
 
 
@@ -107,7 +111,9 @@ def test_a_damaged_part_is_named(refusal, finished, part, harm):
 @pytest.mark.parametrize(
     ("part", "old", "new", "named"),
     [
-        ("settings.toml", "dim = 16", "dim = 32", "weights"),
+        ("settings.toml", "dim = 16", "dim = 32", "settings.toml has changed"),
+        ("settings.toml", "dim = 16", "", "settings.toml has changed"),
+        ("settings.toml", '"complex"', '"distmult"', "settings.toml has changed"),
         ("run.json", '"preset"', '"reset"', "run.json"),
     ],
 )
@@ -115,6 +121,42 @@ def test_an_edited_run_is_refused(refusal, finished, part, old, new, named):
     path = finished / part
     path.write_text(path.read_text().replace(old, new))
     assert named in refusal("evaluate", finished)
+
+
+def test_other_line_endings_are_no_edit(command, finished):
+    path = finished / "settings.toml"
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert command("evaluate", finished)[0] == 0
+
+
+def test_weights_of_another_shape_are_refused(refusal, finished):
+    folder = RunFolder(finished)
+    folder.write_settings(folder.settings().updated({"model.dim": 32}))
+    folder.finish()
+    assert "weights" in refusal("evaluate", finished)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"model.dim": 10**12},
+        {"train.batch_size": 10**13},
+        {"train.negatives": 10**13, "train.regime": "sampled"},
+    ],
+)
+def test_what_cannot_fit_is_refused_by_name(refusal, train, changes):
+    name, value = next(iter(changes.items()))
+    assert f"{name}={value} needs at least" in refusal(*train("run", changes))
+
+
+@pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])
+def test_running_out_of_memory_names_the_settings(refusal, train, monkeypatch, zeros):
+    monkeypatch.setattr(LinkSetup, "new_model", lambda setup: zeros((2**25, 2**25)))
+    assert "Out of memory. Lower train.batch_size or" in refusal(*train("run"))
+
+
+def test_a_run_is_not_taken_for_data(refusal, finished):
+    assert "is a run, not data" in refusal("inspect", finished)
 
 
 def test_a_damaged_history_is_named(finished):

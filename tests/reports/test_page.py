@@ -9,6 +9,7 @@ import pytest
 import jaxkg
 from jaxkg.cli.main import run as command
 from jaxkg.reports import page, plots
+from jaxkg.runs.folder import RunFolder
 from tests.small_graph import ENTITIES, TEST, TRAIN, VALID, as_labels, train_run
 
 SCRIPT = '</title><script>alert("x")</script>'
@@ -71,25 +72,24 @@ def test_charts_draw_any_label_as_it_is():
     assert {SCRIPT, ODD["up"], r"=1+1\x07", "_first", "$2$"} <= set(texts)
 
 
-def test_a_sweep_lists_every_run_and_details_the_best_on_validation(
+def test_a_folder_lists_every_run_and_details_the_best_on_validation(
     cube_run, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setattr(page, "_MOST_DETAILED", 2)
     for name, valid, test in (("a", 0.1, 0.91), ("b", 0.3, 0.82), ("c", 0.2, 0.73)):
-        folder = shutil.copytree(cube_run.path, tmp_path / "sweep" / name / "seed")
+        folder = shutil.copytree(cube_run.path, tmp_path / "many" / name / "seed")
         metrics = json.loads((folder / "metrics.json").read_text())
         metrics["valid"]["mrr"], metrics["test"]["mrr"] = valid, test
         (folder / "metrics.json").write_text(json.dumps(metrics))
     settings = folder / "settings.toml"
     settings.write_text(settings.read_text().replace("epochs = 3", "epochs = 7"))
-    (tmp_path / "sweep/d").mkdir()
+    RunFolder(folder).finish()
+    (tmp_path / "many/d").mkdir()
     unfinished = cube_run.folder.manifest() | {"finished": False}
-    (tmp_path / "sweep/d/run.json").write_text(json.dumps(unfinished))
-    out = tmp_path / "sweep.html"
+    (tmp_path / "many/d/run.json").write_text(json.dumps(unfinished))
+    out = tmp_path / "many.html"
 
-    assert (
-        command(["report", str(tmp_path / "sweep"), str(folder), f"--out={out}"]) == 0
-    )
+    assert command(["report", str(tmp_path / "many"), str(folder), f"--out={out}"]) == 0
 
     parsed = Parsed(out.read_text("utf-8"))
     assert {"0.9100", "0.8200", "0.7300", "train.epochs"} <= set(parsed.texts)

@@ -14,6 +14,7 @@ from jaxkg.runs.classes.metrics import best_classes, class_metrics
 from jaxkg.runs.classes.networks import Network, RandomNetwork
 from jaxkg.runs.classes.rdf2vec import Rdf2Vec
 from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.memory import require_room
 from jaxkg.runs.stages import Stage
 from jaxkg.runs.tensorboard import tensorboard_log
 from jaxkg.training.history import History
@@ -57,6 +58,8 @@ def choose_class_settings(settings: Settings, data: LabelledGraph) -> Settings:
 
 def train_classes(data: LabelledGraph, settings: Settings, folder: RunFolder) -> None:
     method = METHODS[settings.classifier.method](data, settings)
+    if method.has_vectors:
+        require_room(settings, len(data.train))
     stage, model, history = _stage(method, data.with_edges(data.train), folder, "fit")
     folder.write_history(history.epochs)
     refits = data.was_split and settings.train.refit

@@ -28,7 +28,6 @@ from jaxkg.runs.stages import load_model
 class ClassRun(Run):
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder)
-        self.refitted: bool = folder.manifest()["refitted"]
         self.data = LabelledGraph.load(folder / "data", self.dataset)
         self.method = METHODS[self.settings.classifier.method](self.data, self.settings)
         stage = "refit" if self.refitted else "fit"
@@ -43,7 +42,7 @@ class ClassRun(Run):
         A refitted model has trained on those, so this gives what was measured before.
         """
         if for_links := [*others, *(settings or ())]:
-            raise self._not_for_links(f"--{for_links[0]}")
+            raise self.not_for_links(f"--{for_links[0]}")
         if split not in (None, "test") or not self.metrics:
             held = "only test labels" if self.metrics else "no test labels"
             raise JaxkgError(
@@ -102,7 +101,7 @@ class ClassRun(Run):
     def export(self, out: str | os.PathLike[str], *, relations: bool = False) -> None:
         """Writes the labelled vectors to a .parquet, .tsv or .npz file."""
         if relations:
-            raise self._not_for_links("exporting relations")
+            raise self.not_for_links("exporting relations")
         vectors, known = self._vectors(np.arange(len(self.dataset.entities)))
         if not known.all():
             say(f"Left out {np.sum(~known):,} entities that no trained input reaches.")

@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxkg.config.settings import checked
+from jaxkg.config.settings import UPDATABLE, checked
 from jaxkg.errors import JaxkgError
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.answers import KnownAnswers
@@ -25,21 +25,10 @@ from jaxkg.runs.link_run import LinkRun
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.link_training import with_all_facts
 from jaxkg.runs.loading import load
+from jaxkg.runs.memory import naming_exhaustion
 from jaxkg.runs.stages import Stage
 from jaxkg.runs.updating.facts import Grown, grown
 from jaxkg.runs.updating.lesson import learn
-
-_SETTABLE = (
-    *(
-        "data.columns",
-        "data.header",
-        "data.delimiter",
-        "data.entities",
-        "data.relations",
-    ),
-    *("train.epochs", "train.max_steps", "train.batch_size", "train.learning_rate"),
-    "train.checkpoint_seconds",
-)
 
 
 def update(
@@ -61,17 +50,20 @@ def update(
     """
     old = load(run) if isinstance(run, str | os.PathLike) else run
     if not isinstance(old, LinkRun):
-        raise JaxkgError(f"{old.path} is a classifier; only link predictors update.")
+        raise old.not_for_links("update")
     folder, given = RunFolder(Path(out).expanduser()), checked(settings or {})
-    if fixed := [name for name in given if name not in _SETTABLE]:
+    if fixed := [name for name in given if name not in UPDATABLE]:
         raise JaxkgError(
-            f"An update cannot change {fixed[0]}. It takes {', '.join(_SETTABLE)}."
+            f"An update cannot change {fixed[0]}. It takes {', '.join(UPDATABLE)}."
         )
     if folder.path.resolve().is_relative_to(old.path.resolve()):
         raise JaxkgError(f"An update leaves {old.path} as it is. Choose another --out.")
     folder.require_writable(overwrite)
     new = grown(old, data, {n: v for n, v in given.items() if n.startswith("data.")})
-    with folder.writing(overwrite=overwrite) as work:
+    with (
+        naming_exhaustion("train.batch_size"),
+        folder.writing(overwrite=overwrite) as work,
+    ):
         asked = old.settings.updated(given).flat() | {"--freeze": freeze}
         asked["the old run"] = str(old.path.resolve())
         if work.begin("links", old.preset, new.dataset.fingerprint(), asked, overwrite):
