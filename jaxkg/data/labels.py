@@ -75,6 +75,8 @@ def _is_header(
     cells = {plain(cell) for cell in row}
     if names := {plain(name) for name in columns if not name.isdecimal()}:
         return bool(names & cells)
+    if not "".join(row[1:]).strip():  # A title fills only the first cell.
+        return False
     # A class comes again in other rows, and a column's name does not.
     recurs = any(
         cell.strip() and cell == same

@@ -61,6 +61,20 @@ def test_label_tables_of_any_layout_agree(load, school, header, row, columns):
 
 
 @pytest.mark.parametrize(
+    "top",
+    [
+        [("Pupils", ""), ("", ""), ("entity", "class")],
+        [("Pupils", ""), ("who", "subject")],
+        [("# Exported today",), ("# By the school",), ("entity", "class")],
+        [("", "subject")],
+    ],
+)
+def test_rows_above_the_labels_are_not_labels(load, school, top):
+    data = load(top + school.train, holdout=0)
+    assert named(data, data.train) == school.train
+
+
+@pytest.mark.parametrize(
     ("labels", "test", "message"),
     [
         ([("p00", "art"), ("p03", "art")], None, "two classes.*only 'art'"),
