@@ -93,11 +93,12 @@ class Declaration(NamedTuple):
 
     def check(self, value: Any) -> Any:
         """Converts a flag's text or a Python value, or says what is wrong with it."""
-        if self.default is None and value in (None, "auto"):
+        word = value if isinstance(value, str) else None  # A table has no plain ==.
+        if self.default is None and (value is None or word == "auto"):
             return None
         if self.choices:
-            if value in self.choices:
-                return value
+            if word in self.choices:
+                return word
             hint = suggestion(str(value), self.choices)
             raise self._refusal(value, f"one of {', '.join(self.choices)}", hint)
         try:
@@ -110,7 +111,8 @@ class Declaration(NamedTuple):
         return converted
 
     def _refusal(self, value: Any, wanted: str, hint: str = "") -> JaxkgError:
-        return JaxkgError(f"{self.name} must be {wanted}, not {value!r}.{hint}")
+        shown = f"a {type(value).__name__}" if "\n" in repr(value) else repr(value)
+        return JaxkgError(f"{self.name} must be {wanted}, not {shown}.{hint}")
 
 
 def _convert(value: Any, kind: Any) -> Any:

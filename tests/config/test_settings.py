@@ -89,3 +89,9 @@ def test_a_wrong_config_names_its_file(text, message, tmp_path):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(JaxkgError, match=rf"s\.toml: .*{message}"):
         read_config(tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize("name", ["data.labels", "train.regime"])
+def test_a_table_is_no_setting(name):
+    with pytest.raises(JaxkgError, match=f"{name} must be .*, not a ndarray"):
+        Settings().updated({name: np.zeros((3, 2))})
