@@ -9,6 +9,7 @@ import numpy as np
 from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.files import counted
+from jaxkg.data.folders import first_match
 from jaxkg.data.triples import read_triples, unknown_to
 
 
@@ -22,9 +23,7 @@ def with_negatives(
     for split in ("valid", "test"):
         if split not in sources or not len(getattr(dataset, split)):
             continue
-        for path in sorted(Path(sources[split]).parent.glob(f"{split}_negatives.*"))[
-            :1
-        ]:
+        if path := first_match(Path(sources[split]).parent, (f"{split}_negatives.*",)):
             rows = read_triples(
                 path, settings, is_stranger=unknown_to(entities, relations)
             )

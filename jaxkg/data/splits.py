@@ -11,6 +11,7 @@ from jaxtyping import Bool, UInt64
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import Triples
+from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
 
 Lots: TypeAlias = UInt64[np.ndarray, " triples"]
@@ -77,7 +78,7 @@ def split(
         valid = lots <= middle if middle < lowest[-1] else lots < middle
     test = held & ~valid
 
-    note = f"Held out {valid.sum():,} triples to validate"
+    note = f"Held out {counted(int(valid.sum()), 'triple')} to validate"
     note += f" and {test.sum():,} to test" if with_test else ""
     note += f"; {_RULES[settings.split]}."
     if count < wanted:

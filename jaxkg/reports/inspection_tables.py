@@ -52,7 +52,7 @@ class Inspection(Result):
             "classes": self.get("classes", []),
         }
 
-    def sections(self, most_relations: int = _MOST_RELATIONS) -> list[Table]:
+    def sections(self) -> list[Table]:
         tables = self.tables()
         sections = [
             Table("", headed(tables["summary"])),
@@ -61,7 +61,7 @@ class Inspection(Result):
             Table("", headed(tables["classes"])),
             self._lookalikes(tables["lookalikes"]),
             self._degrees(),
-            self._relations(most_relations),
+            self._relations(),
             *self._structures(),
         ]
         if preset := self.get("preset"):
@@ -114,8 +114,8 @@ class Inspection(Result):
         )
         return Table("Degrees", rows, note)
 
-    def _relations(self, most: int) -> Table:
-        relations = self["by_relation"]
+    def _relations(self) -> Table:
+        relations, most = self["by_relation"], _MOST_RELATIONS
         names = {r["relation"]: printable(r["name"], _LONGEST_NAME) for r in relations}
         rows = [
             {

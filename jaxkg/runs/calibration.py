@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.corruptions import corruptions
@@ -86,7 +87,7 @@ class Calibration:
         if quality.error is None:
             return said + "Too little was held out to measure their calibration error."
         return said + (
-            f"Calibration error on {quality.measured_on:,} held-out facts: "
+            f"Calibration error on {counted(quality.measured_on, 'held-out fact')}: "
             f"{quality.error:.3f}{', before the refit' * quality.before_refit}."
         )
 

@@ -1,9 +1,20 @@
 """Refuses settings that cannot work together, before any training."""
 
-from jaxkg.config.settings import Settings
+from jaxkg.config.settings import Settings, declarations
 from jaxkg.errors import JaxkgError
 from jaxkg.models.scorers import SCORERS
 from jaxkg.runs.build import scorer_class, scorer_options
+
+# How the names start of the settings that only one kind of run reads.
+_FOR_CLASSES = ("classifier.", "data.label_columns", "data.drop_", "data.keep_")
+_FOR_LINKS = (
+    *("eval.", "text.", "model.", "data.split", "graph.sampling", "graph.fanout"),
+    *("graph.nodes", "graph.mask_targets", "graph.hidden_share", "graph.densify_"),
+    *("graph.similarity_threshold", "train.regime", "train.negatives", "train.loss"),
+    *("train.popular_negatives", "train.filter_negatives", "train.corruption"),
+    *("train.weighting", "train.label_smoothing", "train.sharpness", "train.margin"),
+    *("train.relation_prediction", "train.patience"),
+)
 
 
 def check_link_settings(settings: Settings) -> None:
@@ -38,25 +49,41 @@ def check_link_settings(settings: Settings) -> None:
 
 def idle_settings(settings: Settings, base: Settings) -> list[str]:
     """A note for each setting that differs from `base` and that nothing will read."""
+    before = base.flat()
+    idle = _idle_for_classes() if settings.classifier.method else _idle(settings)
+    return [
+        f"{name} has no effect with {idle[name]}."
+        for name, value in settings.flat().items()
+        if name in idle and value != before[name]
+    ]
+
+
+def _idle_for_classes() -> dict[str, str]:
+    return dict.fromkeys(_named(*_FOR_LINKS) - {"model.dim"}, "a classifier")
+
+
+def _idle(settings: Settings) -> dict[str, str]:
+    """Each setting that this link predictor does not read, and the cause."""
     model, train = settings.model, settings.train
     taken = scorer_options(scorer_class(model.scorer))
     offered = set().union(*map(scorer_options, SCORERS.values()))
     idle = {f"model.{name}": f"the {model.scorer} scorer" for name in offered - taken}
+    idle |= dict.fromkeys(_named(*_FOR_CLASSES), "link prediction")
     if settings.graph.encoder == "none":
-        graph = (name for name in settings.flat() if name.startswith("graph."))
-        idle |= dict.fromkeys(set(graph) - {"graph.encoder"}, "no graph.encoder")
+        idle |= dict.fromkeys(_named("graph.") - {"graph.encoder"}, "no graph.encoder")
+    if not settings.text.model:
+        idle |= dict.fromkeys(_named("text.") - {"text.model"}, "no text.model")
     if train.regime in ("1vsall", "kvsall"):
         idle["train.negatives"] = f"train.regime={train.regime}"
     if train.loss != "margin":
         idle["train.margin"] = f"train.loss={train.loss}"
     if train.penalty == "none" and train.penalty_weight:
         idle["train.penalty_weight"] = "train.penalty=none"
-    before = base.flat()
-    return [
-        f"{name} has no effect with {idle[name]}."
-        for name, value in settings.flat().items()
-        if name in idle and value != before[name]
-    ]
+    return idle
+
+
+def _named(*starts: str) -> set[str]:
+    return {name for name in declarations() if name.startswith(starts)}
 
 
 def _check_scorer(settings: Settings) -> None:

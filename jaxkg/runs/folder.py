@@ -94,6 +94,11 @@ class RunFolder:
     def write_settings(self, settings: Settings) -> None:
         write_text(self / "settings.toml", as_toml(self.manifest()["preset"], settings))
 
+    def write_inputs(self, settings: Settings, data: Any) -> None:
+        self.write_settings(settings)
+        (self / "data").mkdir()
+        data.save(self / "data")
+
     def metrics(self) -> Metrics:
         return Metrics(self.read_json("metrics.json"))
 

@@ -8,7 +8,6 @@ from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import prepared, read_as_given
 from jaxkg.data.suitability import suited_preset
 from jaxkg.progress import say
-from jaxkg.runs.checks import idle_settings
 
 
 def read_link_data(
@@ -26,8 +25,7 @@ def read_link_data(
         seed=settings.seed,
         held_out_relations=settings.eval.relations,
     )
-    idle = idle_settings(settings, Settings().updated(read_preset(preset)))
-    for note in (*choice, *idle, *dataset.notes):
+    for note in (*choice, *dataset.notes):
         say(note)
     say(
         f"{len(dataset.entities):,} entities, {len(dataset.relations):,} relations; "

@@ -10,8 +10,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxkg.config.settings import Settings
+from jaxkg.data.dataset import Triples
+from jaxkg.data.doubts import held_out_faults
 from jaxkg.data.loading import load_dataset
 from jaxkg.errors import JaxkgError
+from jaxkg.progress import say
 from jaxkg.runs.answers.predict import Request
 from jaxkg.runs.answers.search import Search
 from jaxkg.runs.answers.similar import similar
@@ -22,10 +25,9 @@ from jaxkg.runs.export import export_vectors
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.labelled import entity_ids, labelled, numbered, read_for
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.link_training import with_all_facts
 from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows, table_of
-from jaxkg.runs.run import Run
+from jaxkg.runs.run import Run, as_labels
 from jaxkg.runs.stages import load_model
 from jaxkg.runs.texts import encode_texts, stored_features, text_model
 from jaxkg.runs.trained import Trained
@@ -37,7 +39,7 @@ class LinkRun(Run):
         text = self.settings.text
         features = stored_features(folder) if text.model else None
         setup = LinkSetup(self.dataset, self.settings, features)
-        setup = with_all_facts(setup) if self.refitted else setup
+        setup = setup.with_all_facts() if self.refitted else setup
         model = load_model(folder / "weights", setup.abstract_model())
         bert = functools.cache(lambda: text_model(text, folder))
         self.trained = Trained(setup, model, lambda texts: encode_texts(bert(), texts))
@@ -60,7 +62,8 @@ class LinkRun(Run):
                 Without `triples`, its own split is ranked, or one cut from it.
             settings: `eval.*` settings, and `data.*` ones for reading the files.
         """
-        unchanged = self.settings.updated(settings or {}).eval == self.settings.eval
+        own, asked = self.settings.eval, self.settings.updated(settings or {}).eval
+        unchanged = dataclasses.replace(asked, batch_size=own.batch_size) == own
         if self.refitted and unchanged and triples is None and graph is None:
             name = _split_name(split, list(self.metrics))
             return Metrics({name: self.metrics[name]})
@@ -172,8 +175,7 @@ class LinkRun(Run):
         self, entities: Sequence[str] | str, *, new_text: bool = False
     ) -> Float[np.ndarray, "entities dim"]:
         """A vector for each label, name or new phrase, in order."""
-        labels = [entities] if isinstance(entities, str) else list(entities)
-        trained, ids = entity_ids(self.trained, labels, new_text)
+        trained, ids = entity_ids(self.trained, as_labels(entities), new_text)
         return np.asarray(trained.encoded.candidates.vectors)[ids]
 
     def export(self, out: str | os.PathLike[str], *, relations: bool = False) -> None:
@@ -227,7 +229,25 @@ class LinkRun(Run):
             name, test = "test", np.concatenate([trained.dataset.test, ids])
             dataset = dataclasses.replace(trained.dataset, test=test)
         evaluator = Evaluator(dataset, settings.eval)
-        return name, trained, evaluator, evaluator.reported(ids)
+        return name, trained, evaluator, _to_rank(evaluator, ids)
+
+
+def _to_rank(evaluator: Evaluator, triples: Triples) -> Triples:
+    """Those of `eval.relations`, with a note on all that could mislead."""
+    kept = evaluator.reported(triples)
+    if len(kept) < len(triples):
+        rule = f"eval.relations is {','.join(evaluator.settings.relations or ())}"
+        mend = "Pass --eval.relations=auto to rank every relation."
+        if not len(kept):
+            raise JaxkgError(f"{rule}, and no triple here has such a relation. {mend}")
+        say(f"Ranking {len(kept):,} of {len(triples):,} triples, as {rule}. {mend}")
+    if (
+        trained_on := held_out_faults(evaluator.dataset)["in_training"]
+        .has_it(kept)
+        .sum()
+    ):
+        say(f"{trained_on:,} of these {len(kept):,} triples have a copy in training.")
+    return kept
 
 
 def _checked_top(top: Any) -> int:

@@ -1,7 +1,7 @@
 """Joins a dataset and settings into the model, task and plan that the trainer takes."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -31,6 +31,9 @@ class LinkSetup:
     dataset: Dataset
     settings: Settings
     features: Float[np.ndarray, "entities width"] | None = None
+
+    def with_all_facts(self) -> "LinkSetup":
+        return replace(self, dataset=self.dataset.pooled())
 
     @functools.cached_property
     def degrees(self) -> Int[np.ndarray, " entities"]:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 
 import jax
-import numpy as np
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
@@ -47,7 +46,7 @@ def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None
 
     if refits:
         del model, encoded
-        setup, stage = with_all_facts(setup), Stage(folder, "refit")
+        setup, stage = setup.with_all_facts(), Stage(folder, "refit")
         rates = [row["learning_rate"] for row in history.epochs]
         replay = rates[: history.best_epoch or None]
         model, _ = stage.result(
@@ -58,14 +57,6 @@ def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None
     say(str(calibration))
     folder.note(refitted=refits)
     stage.publish()
-
-
-def with_all_facts(setup: LinkSetup) -> LinkSetup:
-    dataset, nothing = setup.dataset, np.zeros((0, 3), np.int32)
-    whole = dataclasses.replace(
-        dataset, train=dataset.known, valid=nothing, test=nothing
-    )
-    return dataclasses.replace(setup, dataset=whole)
 
 
 def _fit(

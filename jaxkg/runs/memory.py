@@ -35,7 +35,7 @@ def require_room(settings: Settings, vectors: int) -> None:
 
 
 @contextlib.contextmanager
-def naming_exhaustion(*settings: str) -> Iterator[None]:
+def naming_exhaustion(settings: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, jax.errors.JaxRuntimeError, ValueError) as error:
@@ -46,7 +46,7 @@ def naming_exhaustion(*settings: str) -> Iterator[None]:
         )
         if not exhausted or isinstance(error, JaxkgError):
             raise
-        raise JaxkgError(f"Out of memory. Lower {' or '.join(settings)}.") from error
+        raise JaxkgError(f"Out of memory. Lower {settings}.") from error
 
 
 def _device_bytes() -> float:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.rows import Rows
 
-_PARTS = ("tail", "head", "unseen", "baseline")
+_PARTS = ("tail", "head", "unseen", "type_restricted", "baseline")
 _MEASURES = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
 _MEASURES_OF_CLASSES = ("accuracy", "macro_f1")
 

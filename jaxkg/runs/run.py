@@ -5,12 +5,18 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.rows import Rows
+
+
+def as_labels(entities: Any) -> list[str]:
+    """One label or several, as text; a number stands for its spelling."""
+    return list(map(str, [entities] if np.isscalar(entities) else entities))
 
 
 class Run:

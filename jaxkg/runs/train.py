@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxkg.config.files import read_config
+from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings, checked
-from jaxkg.runs.checks import check_link_settings
+from jaxkg.progress import say
+from jaxkg.runs.checks import check_link_settings, idle_settings
 from jaxkg.runs.choices import choose_link_settings
 from jaxkg.runs.classes.job import (
     check_class_settings,
@@ -34,7 +35,7 @@ class _Job(NamedTuple):
     check: Callable[[Settings], None]
     choose: Callable[[Settings, Any], Settings]
     train: Callable[[Any, Settings, RunFolder], None]
-    sizes: tuple[str, ...]  # The settings that its memory grows with.
+    sizes: str  # The settings that its memory grows with.
 
 
 _LINKS = _Job(
@@ -43,7 +44,7 @@ _LINKS = _Job(
     check_link_settings,
     choose_link_settings,
     train_links,
-    ("train.batch_size", "model.dim", "train.negatives", "eval.batch_size"),
+    "train.batch_size, model.dim, train.negatives or eval.batch_size",
 )
 _CLASSES = _Job(
     "classes",
@@ -51,7 +52,7 @@ _CLASSES = _Job(
     check_class_settings,
     choose_class_settings,
     train_classes,
-    ("model.dim", "graph.layers", "classifier.depth"),
+    "model.dim, graph.layers or classifier.depth",
 )
 
 
@@ -101,13 +102,13 @@ def _train(
     job = _CLASSES if wants_classes(data, preset, given) else _LINKS
     preset, asked, dataset = job.read(data, preset, given)
     job.check(asked)
+    for note in idle_settings(asked, Settings().updated(read_preset(preset))):
+        say(note)
     require_tensorboard(asked)
     with (
-        naming_exhaustion(*job.sizes),
+        naming_exhaustion(job.sizes),
         folder.writing(overwrite=overwrite) as work,
     ):
         if work.begin(job.kind, preset, dataset.fingerprint(), asked.flat(), overwrite):
-            work.write_settings(job.choose(asked, dataset))
-            (work / "data").mkdir()
-            dataset.save(work / "data")
+            work.write_inputs(job.choose(asked, dataset), dataset)
         job.train(dataset, work.settings(), work)

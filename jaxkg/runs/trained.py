@@ -65,7 +65,7 @@ class Trained:
             triples[:, 1] = ids[triples[:, 1]]
         moved = self._moved(dataclasses.replace(graph, relations=relations, **splits))
         if room := int(moved.setup.wanted_edges.sum()):
-            moved.model.similar = nnx.Variable(jnp.full((room, 2), -1))
+            moved.model.similar = nnx.Variable(jnp.full((room, 2), -1, jnp.int32))
             moved.setup.densify(moved.model)
         return moved
 

@@ -152,3 +152,20 @@ def test_a_link_run_refuses_to_classify(school):
 def test_settings_that_cannot_work_are_refused(train, preset, settings, message):
     with pytest.raises(jaxkg.JaxkgError, match=message):
         train(preset, **settings)
+
+
+@pytest.mark.parametrize("question", ["similar", "update"])
+def test_a_classifier_refuses_the_questions_of_links(train, school, tmp_path, question):
+    run = train("feat")
+    with pytest.raises(jaxkg.JaxkgError, match=f"classifier, and {question} is for"):
+        getattr(run, question)(school.facts, tmp_path / "new")
+    with pytest.raises(jaxkg.JaxkgError, match="classifier, and update is for"):
+        jaxkg.update(run.path, school.facts, tmp_path / "new")
+
+
+def test_a_number_stands_for_its_label(write):
+    facts = [(n, "r", f"x{n % 2}") for n in range(8)]
+    labels = write("l.tsv", [(str(n), "ab"[n % 2]) for n in range(6)])
+    settings = {"data.labels": labels, "data.keep_relations": "r", "data.holdout": 0}
+    run = jaxkg.train(facts, preset="wl", settings=settings)
+    assert run.classify(7) == run.classify("7") and run.classify(7)[0]["class"] == "b"

@@ -152,7 +152,7 @@ def test_what_cannot_fit_is_refused_by_name(refusal, train, changes):
 @pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])
 def test_running_out_of_memory_names_the_settings(refusal, train, monkeypatch, zeros):
     monkeypatch.setattr(LinkSetup, "new_model", lambda setup: zeros((2**25, 2**25)))
-    assert "Out of memory. Lower train.batch_size or" in refusal(*train("run"))
+    assert "Out of memory. Lower train.batch_size, model" in refusal(*train("run"))
 
 
 def test_a_run_is_not_taken_for_data(refusal, finished):

@@ -174,3 +174,13 @@ def test_wn18rr_has_its_known_figures(benchmark_data):
     assert (found["entities"], found["triples"]) == (40_943, 93_003)
     assert found["splits"]["test"]["with_unseen_entity"] == 210
     assert sum(row["symmetry"] > 0.99 for row in found["by_relation"]) == 3
+
+
+def test_it_holds_out_the_relations_that_train_would(family, capsys):
+    def status(relation):
+        return run(
+            ["inspect", str(family / "train.tsv"), f"--eval.relations={relation}"]
+        )
+
+    assert status("likes") == 0 and "Training would stop" in capsys.readouterr().out
+    assert status("lieks") == 2 and "mean 'likes'" in capsys.readouterr().err

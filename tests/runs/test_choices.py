@@ -56,6 +56,22 @@ def test_a_setting_that_nothing_reads_is_named():
 
 
 @pytest.mark.parametrize(
+    ("preset", "name", "value", "cause"),
+    [
+        ("complex", "data.drop_relations", "up", "link prediction"),
+        ("complex", "text.pooling", "cls", "no text.model"),
+        ("rgcn-classifier", "eval.relations", "up", "a classifier"),
+    ],
+)
+def test_a_setting_of_another_kind_of_run_is_named(preset, name, value, cause):
+    base = Settings().updated(read_preset(preset))
+
+    notes = idle_settings(base.updated({name: value, "model.dim": 8}), base)
+
+    assert notes == [f"{name} has no effect with {cause}."]
+
+
+@pytest.mark.parametrize(
     "name", [name for name in preset_names() if "model.scorer" in read_preset(name)]
 )
 def test_a_link_preset_builds_and_sets_nothing_idle(name):
@@ -67,7 +83,11 @@ def test_a_link_preset_builds_and_sets_nothing_idle(name):
     check_link_settings(settings)
 
     assert jax.tree.leaves(LinkSetup(dataset, settings, features).abstract_model())
-    assert not idle_settings(settings, Settings())
+    # A preset that leaves the regime open may give the negatives for a large graph.
+    negatives = None if "train.regime" in values else values.get("train.negatives")
+    assert not idle_settings(
+        settings, Settings().updated({"train.negatives": negatives})
+    )
 
 
 @pytest.mark.parametrize("peak", [0.001, 0.005, 0.02, 0.1, 0.2])

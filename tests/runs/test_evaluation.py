@@ -115,6 +115,17 @@ def test_reporting_on_one_relation(rough_run):
     assert only["count"] == expected["count"] < rough_run.metrics["test"]["count"]
 
 
+def test_triples_that_are_left_out_or_were_trained_on_are_counted(rough_run, capsys):
+    facts = cube.as_labels(cube.TRAIN)
+    up, back = (next(f for f in facts if f[1] == name) for name in ("up", "back"))
+    only = {"eval.relations": "up"}
+    assert rough_run.evaluate(triples=[up, back], settings=only)["test"]["count"] == 2
+    said = capsys.readouterr().err
+    assert "Ranking 1 of 2 triples" in said and "have a copy in training" in said
+    with pytest.raises(jaxkg.JaxkgError, match="no triple here has such a relation"):
+        rough_run.evaluate(triples=[back], settings=only)
+
+
 def test_further_triples_join_the_filter(cube_run):
     false = [("g0m0", "up", f"g7m{member}") for member in range(2)]
     apart = [cube_run.ranks(triples=[triple])[0]["tail_rank"] for triple in false]

@@ -22,6 +22,7 @@ def test_one_file_is_split_measured_and_refitted_on_everything():
     assert cube.as_labels(cube.TRAIN) == FACTS
     assert refitted.metrics["test"] == kept.metrics["test"] | {"before_refit": True}
     assert refitted.evaluate() == {"test": refitted.metrics["test"]}
+    assert refitted.evaluate(settings={"eval.batch_size": 3}) == refitted.evaluate()
     assert len(refitted.trained.dataset.train) == len(FACTS) > len(kept.dataset.train)
     assert not np.allclose(cube.run_vectors(refitted), cube.run_vectors(kept))
     with pytest.raises(jaxkg.JaxkgError, match="refitted"):

@@ -21,7 +21,7 @@ from jaxkg.runs.export import export_vectors
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows
-from jaxkg.runs.run import Run
+from jaxkg.runs.run import Run, as_labels
 from jaxkg.runs.stages import load_model
 
 
@@ -73,7 +73,7 @@ class ClassRun(Run):
         if len(ids):
             probabilities = self.method.probabilities(self.model, distinct)[places]
         rows, classes = np.arange(len(ids)), best_classes(probabilities)
-        if isinstance(entity, str) and classes[0] >= 0:
+        if np.isscalar(entity) and classes[0] >= 0:
             classes = np.argsort(-probabilities[0], kind="stable")
             rows = np.zeros_like(classes)
 
@@ -120,7 +120,7 @@ class ClassRun(Run):
         return self.method.features(self.model, ids)
 
     def _ids(self, entities: Sequence[str] | str) -> Ids:
-        labels = [entities] if isinstance(entities, str) else list(entities)
+        labels = as_labels(entities)
         ids = self.dataset.entities.ids(labels)
         for place in np.flatnonzero(ids < 0):
             ids[place] = self.dataset.entities.id_of(labels[place])

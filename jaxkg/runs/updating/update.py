@@ -23,7 +23,6 @@ from jaxkg.runs.calibration import calibrate
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_run import LinkRun
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.link_training import with_all_facts
 from jaxkg.runs.loading import load
 from jaxkg.runs.memory import naming_exhaustion
 from jaxkg.runs.stages import Stage
@@ -67,9 +66,7 @@ def update(
         asked = old.settings.updated(given).flat() | {"--freeze": freeze}
         asked["the old run"] = str(old.path.resolve())
         if work.begin("links", old.preset, new.dataset.fingerprint(), asked, overwrite):
-            work.write_settings(old.settings)
-            (work / "data").mkdir()
-            new.dataset.save(work / "data")
+            work.write_inputs(old.settings, new.dataset)
         _update(old, new, given, freeze, work)
     return load(out)
 
@@ -79,7 +76,7 @@ def _update(
 ) -> None:
     dataset = new.dataset
     setup = LinkSetup(dataset, old.settings, _features(old, new, folder))
-    setup = with_all_facts(setup) if new.refitted else setup
+    setup = setup.with_all_facts() if new.refitted else setup
     stage = Stage(folder, "update")
     train = functools.partial(
         learn, old.trained, setup, new.facts, given, freeze, stage
