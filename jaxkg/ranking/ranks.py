@@ -8,12 +8,14 @@ from jaxtyping import Float, Int
 
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.blocks import prefetched
+from jaxkg.pipeline.ragged import expand, padded
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
 from jaxkg.ranking.allowed import Allowed, narrowed
 
 # Rows of (entity, signed relation, answer).
 Questions = Int[np.ndarray, "queries 3"]
+_MOST_ANSWERS = 32  # A query with more is scored again, which bounds a batch's memory.
 
 
 class Ranks(NamedTuple):
@@ -45,29 +47,56 @@ def filtered_ranks(
     allowed: Allowed | None = None,
     block: int | None = None,
 ) -> Ranks:
-    """Ranks each answer among all candidates but the query's other known answers."""
-    count = scan.candidate_count(scoring)
+    """Ranks each answer among all candidates but the query's other known answers.
 
-    def with_mask(batch: tuple[int, list[np.ndarray]]) -> tuple:
-        real, (rows,) = batch
-        places = _excluded(rows[:real], known, drop_self)
-        mask = scan.exclusion_mask(*places, (len(rows), count))
-        return real, rows, narrowed(mask, rows[:, 1], allowed) if allowed else mask
+    Questions that share a query share its scores, which nearly halves the products
+    on FB15k-237.
+    """
+    count, ranks = (
+        scan.candidate_count(scoring),
+        np.zeros((2, len(questions)), np.int32),
+    )
+    if not len(questions):
+        return Ranks(*ranks)
+    order, starts, sizes = _by_query(questions)
+    size = scan.batch_rows(len(starts), count, batch_size)
+    # Dealt like cards, largest first, so that every batch gets about as many answers.
+    largest_first, batches = np.argsort(-sizes, kind="stable"), -(-len(starts) // size)
+    room = size * -(-int(sizes[largest_first[::batches]].sum()) // size)
 
-    parts = [np.zeros((2, 0), np.int32)]
-    batches = scan.query_batches([questions], count, batch_size)
+    def prepare(batch: int) -> tuple[np.ndarray, tuple]:
+        groups = largest_first[batch::batches]
+        owners, places = expand(starts[groups], sizes[groups])
+        queries = questions[order[starts[groups]]]
+        mask = scan.exclusion_mask(*_excluded(queries, known, drop_self), (size, count))
+        entities, relations, _ = padded(queries, size, 0).T
+        mask = narrowed(mask, relations, allowed) if allowed else mask
+        answers = padded(questions[order[places], 2], room, 0)
+        return order[places], (
+            (entities, relations),
+            padded(owners, room, 0),
+            answers,
+            mask,
+        )
+
     with bar("Ranking", len(questions), "query") as progress:
-        for real, rows, mask in prefetched(with_mask, batches):
-            entities, relations, answers = rows.T
-            *counts, finite = jax.device_get(
-                scan.count_rivals(
-                    scoring, (entities, relations), answers, mask, block=block
-                )
-            )
+        for asked, inputs in prefetched(prepare, range(batches)):
+            counted = scan.count_rivals(scoring, *inputs, block=block)
+            *counts, finite = jax.device_get(counted)
             scan.require_finite(finite)
-            parts.append(np.stack(counts)[:, :real])
-            progress.update(real)
-    return Ranks(*np.hstack(parts))
+            ranks[:, asked] = np.stack(counts)[:, : len(asked)]
+            progress.update(len(asked))
+    return Ranks(*ranks)
+
+
+def _by_query(questions: Questions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An order with equal queries together, and the starts and sizes of its groups."""
+    keys = questions[:, 0].astype(np.int64) << 32 | questions[:, 1]
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    repeats = np.arange(len(keys)) - np.searchsorted(keys, keys)
+    starts = np.flatnonzero(repeats % _MOST_ANSWERS == 0)
+    return order, starts, np.diff(starts, append=len(keys))
 
 
 def frequency_ranks(

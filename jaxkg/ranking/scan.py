@@ -34,12 +34,16 @@ def candidate_count(scoring: Scoring) -> int:
     return len(jax.tree.leaves(scoring.candidates)[0])
 
 
+def batch_rows(queries: int, candidates: int, most: int) -> int:
+    return min(most, max(1, _MOST_MASKED // candidates), _rounded_up(queries, 1))
+
+
 def query_batches(
     inputs: Sequence[np.ndarray], candidates: int, batch_size: int
 ) -> Iterator[tuple[int, list[np.ndarray]]]:
     """Cuts arrays into batches of one shape, each with its count of real rows."""
     total = len(inputs[0])
-    size = min(batch_size, max(1, _MOST_MASKED // candidates), _rounded_up(total, 1))
+    size = batch_rows(total, candidates, batch_size)
     for start in range(0, total, size):
         parts = [padded(values[start : start + size], size, 0) for values in inputs]
         yield min(size, total - start), parts
@@ -78,14 +82,18 @@ def require_finite(finite: Any) -> None:
 def count_rivals(
     scoring: Scoring,
     inputs: Sequence[Array],
-    answers: Int[Array, " batch"],
+    owners: Int[Array, " answers"],
+    answers: Int[Array, " answers"],
     excluded: Mask,
     *,
     block: int | None = None,
 ) -> tuple[Array, Array, Bool[Array, ""]]:
-    """The candidates above and level with each answer, and whether all are finite."""
+    """The candidates above and level with each answer, and whether all are finite.
+
+    `owners` gives the query that each answer belongs to.
+    """
     queries = scoring.query(*inputs)
-    block = _block_size(scoring, len(answers), block)
+    block = _block_size(scoring, len(excluded), block)
     # The answers are scored as a block of the same shape as every other, by the same
     # kernel, so that equal vectors tie to the last bit.
     blocks = -(-len(answers) // block)
@@ -97,13 +105,13 @@ def count_rivals(
         own,
     )
     place = jnp.arange(len(answers))
-    target = own_scores[place // block, place, place % block][:, None]
+    target = own_scores[place // block, owners, place % block][:, None]
 
     def fold(counts: Any, scores: Array, ids: Array, eligible: Array) -> Any:
-        rivals = eligible & (ids != answers[:, None])
+        scores = jnp.where(eligible, scores, -jnp.inf)[owners]
         # One sum counts both: a block has fewer than 2**15 candidates.
         codes = jnp.where(scores > target, 1 << 15, scores == target)
-        packed = jnp.sum(jnp.where(rivals, codes, 0), axis=1)
+        packed = jnp.sum(jnp.where(ids != answers[:, None], codes, 0), axis=1)
         return counts[0] + (packed >> 15), counts[1] + (packed & (1 << 15) - 1)
 
     zeros = jnp.zeros(len(answers), jnp.int32)
@@ -141,8 +149,10 @@ def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:
     """Equal blocks whose scores fit a CPU's cache, or keep an accelerator busy."""
     count = candidate_count(scoring)
     scores = 2**19 if jax.default_backend() == "cpu" else 2**23
-    most = min(wanted or max(scores // batch, 256), 2**15 - 1)
-    return -(-count // -(-count // most))
+    most = min(wanted or max(scores // batch, 256), 2**14)
+    even = -(-count // -(-count // most))
+    # Product kernels are a tenth faster on whole tiles of 64.
+    return min(even if wanted else -(-even // 64) * 64, count)
 
 
 def _scan(
