@@ -38,8 +38,10 @@ def _forward(
     dtype: DTypeLike,
 ) -> tuple[Array, tuple[Array, ...]]:
     narrow = candidates.astype(dtype)
-    leads = _product(queries.astype(dtype), narrow.T) + offsets - positives[:, None]
-    odds = jnp.where(valid, jnp.exp(jnp.minimum(leads, _LARGEST_LEAD)), 0).astype(dtype)
+    # Masking first keeps XLA from fusing the rest into the product, and slowing it.
+    logits = jnp.where(valid, _product(queries.astype(dtype), narrow.T), -jnp.inf)
+    leads = logits + offsets - positives[:, None]
+    odds = jnp.exp(jnp.minimum(leads, _LARGEST_LEAD)).astype(dtype)
     total = jnp.sum(odds, axis=1, dtype=jnp.float32)
     return jnp.log1p(total), (queries, narrow, odds, total)
 
