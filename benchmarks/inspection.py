@@ -13,29 +13,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 from absl import app
-from reading import ENTITIES, RELATIONS, TRIPLES, load, measure
+from reading import ENTITIES, RELATIONS, TRIPLES, load, measure, write_graph
 
 import jaxkg
-
-
-def write_graph(path: Path, triples: int, entities: int, relations: int) -> None:
-    random = np.random.default_rng(0)
-
-    def column(prefix: str, size: int) -> pa.Array:
-        ids = pa.array((size ** random.random(triples)).astype(int))
-        return pc.binary_join_element_wise(prefix, ids.cast("string"), "_")
-
-    sizes = (("entity", entities), ("relation", relations), ("entity", entities))
-    table = pa.table([column(*size) for size in sizes], names=["h", "r", "t"])
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, delimiter="\t", quoting_style="none"
-    )
-    pyarrow.csv.write_csv(table, path, options)
 
 
 def inspect(path: Path) -> None:
@@ -56,7 +37,7 @@ def main(argv: list[str]) -> None:
     ):
         path = Path(folder, "facts.tsv")
         sizes = (TRIPLES.value, ENTITIES.value, RELATIONS.value)
-        pool.submit(write_graph, path, *sizes).result()
+        pool.submit(write_graph, path, *sizes, zipf=True).result()
         seconds = {}
         for name, job in (("reading", load), ("inspect", inspect)):
             seconds[name], peak = pool.submit(measure, job, path).result()

@@ -29,11 +29,15 @@ ENTITIES = flags.DEFINE_integer("entities", 1_000_000, "Distinct entities, at mo
 RELATIONS = flags.DEFINE_integer("relations", 200, "Distinct relations.")
 
 
-def write_graph(path: Path, triples: int, entities: int, relations: int) -> None:
+def write_graph(
+    path: Path, triples: int, entities: int, relations: int, zipf: bool = False
+) -> None:
     random = np.random.default_rng(0)
 
     def column(prefix: str, size: int) -> pa.Array:
-        ids = pa.array((size * random.random(triples) ** 2).astype(int))  # Some hubs.
+        draws = random.random(triples)
+        # Both give hubs; under Zipf's law a few of them hold most of the edges.
+        ids = pa.array((size**draws if zipf else size * draws**2).astype(int))
         return pc.binary_join_element_wise(prefix, ids.cast("string"), "_")
 
     sizes = (("entity", entities), ("relation", relations), ("entity", entities))
