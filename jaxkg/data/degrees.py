@@ -1,4 +1,4 @@
-"""How many facts each entity has, in bands that double."""
+"""How many facts each entity has, and bands of that number that double."""
 
 import numpy as np
 from jaxtyping import Int
@@ -11,6 +11,11 @@ def degrees(triples: Triples, entity_count: int) -> Int[np.ndarray, " entities"]
     heads, _, tails = triples.T
     as_tail = np.bincount(tails[heads != tails], minlength=entity_count)
     return np.bincount(heads, minlength=entity_count) + as_tail
+
+
+def end_counts(triples: Triples, entity_count: int) -> Int[np.ndarray, " entities"]:
+    """How often each entity is a head or a tail. A self-loop counts twice."""
+    return np.bincount(triples[:, ::2].ravel(), minlength=entity_count)
 
 
 def degree_bands(values: Int[np.ndarray, "..."]) -> dict[str, np.ndarray]:

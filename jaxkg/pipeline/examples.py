@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxkg.config.training import TrainSettings
-from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.pipeline.inverses import query_keys, with_inverses
 from jaxkg.pipeline.ragged import expand
 
 
@@ -80,5 +80,4 @@ def query_weights(
 
 
 def _query_groups(signed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    keys = signed[:, 0].astype(np.int64) << 32 | signed[:, 1]
-    return np.unique(keys, return_inverse=True, return_counts=True)[1:]
+    return np.unique(query_keys(signed), return_inverse=True, return_counts=True)[1:]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxkg.data.degrees import end_counts
 from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.pipeline.ragged import expand
 
@@ -143,7 +144,7 @@ class Graph:
     @cached_property
     def fact_degrees(self) -> Int[np.ndarray, " entities"]:
         """How many edges each entity receives, not counting similarity edges."""
-        return np.bincount(self.triples[:, ::2].ravel(), minlength=self.entity_count)
+        return end_counts(self.triples, self.entity_count)
 
     @cached_property
     def incoming(self) -> Incoming:

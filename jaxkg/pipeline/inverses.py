@@ -28,3 +28,10 @@ def as_facts(
     """Each (entity, signed relation, answer) as (head, relation, tail)."""
     backwards = questions[:, 1:2] >= relation_count
     return np.where(backwards, reversed_questions(questions, relation_count), questions)
+
+
+def query_keys(
+    questions: Int[np.ndarray, "questions 3"],
+) -> Int[np.ndarray, " questions"]:
+    """A number for each row, equal where the entity and signed relation are."""
+    return questions[:, 0].astype(np.int64) << 32 | questions[:, 1]

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxkg.config.settings import Settings
+from jaxkg.data.degrees import end_counts
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.examples import FactExamples, QueryExamples, query_weights
@@ -72,7 +73,7 @@ class LinkBatches:
         self._facts, self._entity_count = facts, entity_count
         self._signed = with_inverses(facts, relation_count)
         self._weights = query_weights(facts, relation_count, settings.train)
-        self._occurrences = np.bincount(self._signed[:, 0], minlength=entity_count)
+        self._occurrences = end_counts(facts, entity_count)
         counts = (entity_count, relation_count)
         self._known = self._pairs = None
         if self._train.filter_negatives and self._train.regime != "kvsall":

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.blocks import prefetched
+from jaxkg.pipeline.inverses import query_keys
 from jaxkg.pipeline.ragged import expand, padded
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
@@ -91,7 +92,7 @@ def filtered_ranks(
 
 def _by_query(questions: Questions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """An order with equal queries together, and the starts and sizes of its groups."""
-    keys = questions[:, 0].astype(np.int64) << 32 | questions[:, 1]
+    keys = query_keys(questions)
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
     repeats = np.arange(len(keys)) - np.searchsorted(keys, keys)

@@ -9,7 +9,7 @@ from jaxtyping import Bool
 
 from jaxkg.config.training import EvalSettings
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.data.degrees import degree_bands, degrees
+from jaxkg.data.degrees import degree_bands, degrees, end_counts
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.inverses import with_inverses
@@ -40,8 +40,7 @@ class Evaluator:
         return triples[np.isin(triples[:, 1], ids)]
 
     def unseen(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
-        seen = np.zeros(len(self.dataset.entities), bool)
-        seen[self.dataset.train[:, ::2]] = True
+        seen = end_counts(self.dataset.train, len(self.dataset.entities)) > 0
         return ~seen[triples[:, ::2]].all(axis=1)
 
     def ranks(

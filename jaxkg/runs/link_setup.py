@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
+from jaxkg.data.degrees import end_counts
 from jaxkg.models.link_predictor import Encoded, LinkPredictor
 from jaxkg.pipeline.graph import Graph
 from jaxkg.pipeline.links import LinkBatches
@@ -37,8 +38,7 @@ class LinkSetup:
 
     @functools.cached_property
     def degrees(self) -> Int[np.ndarray, " entities"]:
-        ends = self.dataset.train[:, ::2].ravel()
-        return np.bincount(ends, minlength=len(self.dataset.entities))
+        return end_counts(self.dataset.train, len(self.dataset.entities))
 
     @property
     def pool(self) -> Int[np.ndarray, " pool"]:

@@ -9,6 +9,7 @@ from jaxtyping import Bool, PyTree
 from scipy import sparse
 
 from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.degrees import end_counts
 from jaxkg.models.link_predictor import LinkPredictor
 from jaxkg.models.sources import Table, TableSource, has_entity_rows
 from jaxkg.pipeline.inverses import with_inverses
@@ -46,7 +47,7 @@ def paces(old: Trained, setup: LinkSetup, facts: Triples, old_pace: float) -> Py
     """
     dataset = setup.dataset
     counts = len(old.dataset.relations), len(dataset.relations)
-    named = np.bincount(facts[:, ::2].ravel(), minlength=len(dataset.entities)) > 0
+    named = end_counts(facts, len(dataset.entities)) > 0
     by_entity = named * np.where(_trained_entities(old, dataset), old_pace, 1)
     before = dict(nnx.to_flat_state(nnx.state(old.model)))
 
@@ -80,8 +81,7 @@ def _old_places(
 
 
 def _trained_entities(old: Trained, dataset: Dataset) -> Bool[np.ndarray, " entities"]:
-    ends = old.dataset.train[:, ::2].ravel()
-    return np.bincount(ends, minlength=len(dataset.entities)) > 0
+    return end_counts(old.dataset.train, len(dataset.entities)) > 0
 
 
 def _from_peers(
