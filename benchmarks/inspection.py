@@ -7,14 +7,11 @@ thousands of facts, and there are far too many walks to list. Each job runs in a
 fresh process.
 """
 
-import multiprocessing
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from absl import app
-from reading import ENTITIES, RELATIONS, TRIPLES, load, measure, write_graph
+from reading import compare, load
 
 import jaxkg
 
@@ -30,19 +27,7 @@ def inspect(path: Path) -> None:
 
 
 def main(argv: list[str]) -> None:
-    context = multiprocessing.get_context("spawn")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
-    ):
-        path = Path(folder, "facts.tsv")
-        sizes = (TRIPLES.value, ENTITIES.value, RELATIONS.value)
-        pool.submit(write_graph, path, *sizes, zipf=True).result()
-        seconds = {}
-        for name, job in (("reading", load), ("inspect", inspect)):
-            seconds[name], peak = pool.submit(measure, job, path).result()
-            print(f"{name:8} {seconds[name]:6.1f} s {peak:5.2f} GiB", flush=True)
-    print(f"inspect takes {seconds['inspect'] / seconds['reading']:.1f} times as long")
+    compare({"reading": load, "inspect": inspect}, zipf=True)
 
 
 if __name__ == "__main__":

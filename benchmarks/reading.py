@@ -72,7 +72,8 @@ def measure(job: Callable[..., None], *arguments: object) -> tuple[float, float]
     )
 
 
-def main(argv: list[str]) -> None:
+def compare(jobs: dict[str, Callable[[Path], None]], *, zipf: bool = False) -> None:
+    """Runs two jobs on one generated file, each in a fresh process."""
     context = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -80,13 +81,18 @@ def main(argv: list[str]) -> None:
     ):
         path = Path(folder, "facts.tsv")
         sizes = (TRIPLES.value, ENTITIES.value, RELATIONS.value)
-        pool.submit(write_graph, path, *sizes).result()
+        pool.submit(write_graph, path, *sizes, zipf).result()
         print(f"{TRIPLES.value:,} triples, {path.stat().st_size / 2**20:,.0f} MiB")
         seconds = {}
-        for name, job in (("pyarrow", floor), ("jaxkg", load)):
+        for name, job in jobs.items():
             seconds[name], peak = pool.submit(measure, job, path).result()
-            print(f"{name:8} {seconds[name]:6.2f} s {peak:5.2f} GiB")
-    print(f"jaxkg takes {seconds['jaxkg'] / seconds['pyarrow']:.1f} times as long")
+            print(f"{name:8} {seconds[name]:6.2f} s {peak:5.2f} GiB", flush=True)
+    first, second = seconds
+    print(f"{second} takes {seconds[second] / seconds[first]:.1f} times as long")
+
+
+def main(argv: list[str]) -> None:
+    compare({"pyarrow": floor, "jaxkg": load})
 
 
 if __name__ == "__main__":
