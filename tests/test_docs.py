@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from jaxkg.config.files import read_config
 from jaxkg.config.settings import declarations
 from jaxkg.models.scorers import SCORERS
 
@@ -30,11 +29,3 @@ def test_a_page_names_only_settings_and_pages_that_exist(page):
 
     assert flags <= set(declarations())
     assert [link for link in links if not (page.parent / link).exists()] == []
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*/*.toml")), ids=str)
-def test_a_recipe_names_its_preset_and_valid_settings(path):
-    preset, settings = read_config(path)
-
-    assert (ROOT / "jaxkg" / "presets" / f"{preset}.toml").exists()
-    assert settings

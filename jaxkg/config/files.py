@@ -1,7 +1,9 @@
 """Settings in TOML files: presets, a user's `--config`, and a run's own record."""
 
+import contextlib
 import os
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +29,51 @@ def read_preset(name: str) -> dict[str, Any]:
     return read_config(_PRESETS / f"{name}.toml")[1]
 
 
-def read_config(path: str | os.PathLike[str]) -> tuple[str | None, dict[str, Any]]:
-    """The preset that a file names at its top, if any, and its settings."""
+def read_config(
+    path: str | os.PathLike[str], _extending: tuple[Path, ...] = ()
+) -> tuple[str | None, dict[str, Any]]:
+    """The preset that a file names, if any, and its settings.
+
+    Both go over those of the file that it `extends`.
+    """
+    with reading_toml(path) as document:
+        preset, parent = (_name(document, key) for key in ("preset", "extends"))
+        document.pop("published", None)
+        settings = checked(document)
+        if parent is None:
+            return preset, settings
+        chain = (*_extending, Path(path).resolve())
+        if (base := Path(path).parent / parent).resolve() in chain:
+            raise JaxkgError(f"extends = {parent!r} leads in a circle.")
+        base_preset, inherited = read_config(base, chain)
+        return preset or base_preset, inherited | settings
+
+
+def read_published(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The figures that a recipe states for itself; they are never inherited."""
+    with reading_toml(path) as document:
+        published = document.get("published", {})
+        if not isinstance(published, dict):
+            raise JaxkgError("published must be a table, such as {mrr = 0.35}.")
+        return published
+
+
+@contextlib.contextmanager
+def reading_toml(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
+    """Yields a file's content, and names the file in any refusal of it."""
     try:
-        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        preset = document.pop("preset", None)
-        if not isinstance(preset, str | None):
-            raise JaxkgError(f"preset must be a name in quotes, not {preset!r}.")
-        return preset, checked(document)
+        yield tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise JaxkgError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise JaxkgError(f"{path}: {error}") from None
+
+
+def _name(document: dict[str, Any], key: str) -> str | None:
+    name = document.pop(key, None)
+    if not isinstance(name, str | None):
+        raise JaxkgError(f"{key} must be a name in quotes, not {name!r}.")
+    return name
 
 
 def as_toml(preset: str, settings: Settings) -> str:
