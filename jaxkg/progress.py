@@ -5,8 +5,12 @@ from typing import Any
 
 from tqdm import tqdm
 
+silent = False  # In every process of a job but its first.
+
 
 def say(note: str) -> None:
+    if silent:
+        return
     if _is_log():
         print(note, file=sys.stderr, flush=True)
     else:
@@ -23,7 +27,8 @@ def bar(description: str, total: int, unit: str, **options: Any) -> tqdm:
             "maxinterval": 60,
             "bar_format": line,
         }
-    return tqdm(desc=description, total=total, unit=unit, leave=False, **options)
+    options |= {"leave": False, "disable": silent}
+    return tqdm(desc=description, total=total, unit=unit, **options)
 
 
 def _is_log() -> bool:

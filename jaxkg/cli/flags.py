@@ -29,6 +29,13 @@ class Command:
         return [name for name in declarations() if name.startswith(self.settings)]
 
 
+# Every command takes these.
+JOINING = {
+    "coordinator": Option(str, "For a job of many processes: process 0's HOST:PORT."),
+    "processes": Option(int, "How many processes the job has."),
+    "process_id": Option(int, "This one's number, from 0."),
+    "cluster": Option(bool, "Take those three from Slurm, Kubernetes, MPI or a TPU."),
+}
 _DEFINERS: dict[type, Any] = {
     str: flags.DEFINE_string,
     int: flags.DEFINE_integer,
@@ -38,10 +45,12 @@ _DEFINERS: dict[type, Any] = {
 }
 
 
-def parse(command: Command, argv: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """The positional arguments and the keyword arguments for `command.run`."""
+def parse(command: Command, argv: list[str]) -> tuple[list[str], dict, dict]:
+    """The positional and keyword arguments for `command.run`; those of `JOINING`."""
     values = flags.FlagValues()
-    kinds = {name: option.kind for name, option in command.options.items()}
+    kinds = {
+        name: option.kind for name, option in {**command.options, **JOINING}.items()
+    }
     for name in command.setting_names():
         # Settings convert and check their own text, with their own messages.
         kinds[name] = bool if declarations()[name].kind is bool else str
@@ -58,4 +67,9 @@ def parse(command: Command, argv: list[str]) -> tuple[list[str], dict[str, Any]]
         raise JaxkgError(str(error)) from None
     given = {name: values[name].value for name in kinds if values[name].present}
     options = {name: given.pop(name) for name in command.options if name in given}
-    return arguments, options | ({"settings": given} if command.settings else {})
+    joining = {name: given.pop(name) for name in JOINING if name in given}
+    return (
+        arguments,
+        options | ({"settings": given} if command.settings else {}),
+        joining,
+    )

@@ -1,9 +1,13 @@
 """The entry point: finds the command, runs it, and turns mistakes into messages."""
 
+import contextlib
 import os
 import signal
 import sys
+import traceback
+from collections.abc import Iterator
 from importlib import metadata
+from pathlib import Path
 
 from jaxkg.cache import cache_folder
 from jaxkg.cli import answering, reporting, training
@@ -12,6 +16,8 @@ from jaxkg.cli.help import command_help, overview, usage
 from jaxkg.errors import JaxkgError, suggestion
 
 COMMANDS = training.COMMANDS | answering.COMMANDS | reporting.COMMANDS
+_TRY_AGAIN = 75  # EX_TEMPFAIL.
+_LOST = "jaxkg: Lost another process of this job. Start them all again to resume."
 
 
 def main() -> None:
@@ -25,16 +31,26 @@ def run(argv: list[str]) -> int:
     try:
         _dispatch(argv)
         sys.stdout.flush()
-    except JaxkgError as error:
-        print(f"jaxkg: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("jaxkg: Interrupted.", file=sys.stderr)
-        return 128 + signal.SIGINT
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + 13
+    except (JaxkgError, KeyboardInterrupt, BrokenPipeError) as error:
+        return _reported(error) or 1
     return 0
+
+
+def _reported(error: BaseException) -> int | None:
+    """The exit status for an error that needs no traceback."""
+    match error:
+        case JaxkgError():
+            print(f"jaxkg: {error}", file=sys.stderr)
+            return 2
+        case KeyboardInterrupt():
+            print("jaxkg: Interrupted.", file=sys.stderr)
+            return 128 + signal.SIGINT
+        case BrokenPipeError():  # The reader, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + 13
+        case SystemExit(code=int(status)):
+            return status
+    return None
 
 
 def _dispatch(argv: list[str]) -> None:
@@ -52,12 +68,38 @@ def _dispatch(argv: list[str]) -> None:
         print(command_help(name, COMMANDS[name]))
     else:
         command = COMMANDS[name]
-        arguments, options = parse(command, rest)
+        arguments, options, joining = parse(command, rest)
         *needed, last = command.arguments.split()
         extra = len(arguments) - len(needed)
         if extra < 0 if last == "..." else extra != 1:
             raise JaxkgError(usage(name, command))
-        command.run(*arguments, **options)
+        with _joined(joining) if joining else contextlib.nullcontext():
+            command.run(*arguments, **options)
+
+
+@contextlib.contextmanager
+def _joined(flags: dict) -> Iterator[None]:
+    """Runs as one of a job's processes, which must not outlive a failure."""
+    from jaxkg import cluster
+
+    # Gloo announces its connections on standard output, which is for results.
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    sys.stdout = os.fdopen(results, "w", encoding=sys.stdout.encoding)
+    cluster.join(**flags)
+    if not cluster.is_first():
+        sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
+    try:
+        yield
+    except BaseException as error:
+        status = _reported(error)
+        if status is None and cluster.is_loss_of_contact(error):
+            print(_LOST, file=sys.stderr)
+            status = _TRY_AGAIN
+        elif status is None:
+            traceback.print_exc()
+        cluster.abandon(status or 1)
 
 
 def _cache_compilations() -> None:

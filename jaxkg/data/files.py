@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from jaxkg.errors import JaxkgError, suggestion
+from jaxkg.locations import fetched
 
 _COMPRESSED = (".gz", ".bz2", ".zst")
 
@@ -31,7 +32,7 @@ def missing(path: Path) -> JaxkgError:
 @contextmanager
 def opening(source: str | os.PathLike) -> Iterator[Path]:
     """Turns a failure to read the file into a message that names it."""
-    path = Path(source).expanduser()
+    path = Path(fetched(source)).expanduser()
     try:
         if not path.exists():
             raise missing(path)

@@ -17,6 +17,7 @@ from jaxkg.data.leaks import find_leaks
 from jaxkg.data.loading import merged, read_as_given
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
+from jaxkg.locations import fetched
 
 # Our names for a folder's files, then those of the AIFB, MUTAG, BGS and AM releases.
 _PATTERNS = {
@@ -30,7 +31,7 @@ def labelled_files(source: Any) -> dict[str, Path]:
     """The files of a folder or named dataset that has labels; else nothing."""
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         return {}
-    path = Path(source).expanduser()
+    path = Path(fetched(source)).expanduser()
     is_name = os.fspath(source) == path.name
     if is_name and not _files_in(path) and not folders.holds_data(path):
         path, _ = catalogue.locate(path.name) or (path, None)

@@ -19,6 +19,7 @@ from jaxkg.data.tables import Table
 from jaxkg.data.triples import LabelledTriples, StrangerTest, read_triples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError, suggestion
+from jaxkg.locations import fetched
 
 
 def load_dataset(
@@ -125,6 +126,7 @@ def resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
     """The source of each part and, for a named dataset, how to read it."""
     if not isinstance(source, str | os.PathLike):
         return {"train": source}, None
+    source = fetched(source)
     text, path = os.fspath(source), Path(source).expanduser()
     is_name = text == path.name
     if is_name and not folders.holds_data(path):

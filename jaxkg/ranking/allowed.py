@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pyarrow.compute as pc
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Bool, Int
 
 from jaxkg.data.arrays import numbers
 from jaxkg.data.dataset import Dataset
 from jaxkg.pipeline.inverses import with_inverses
-from jaxkg.ranking.scan import Mask
 
 _UNLISTED, _UNTYPED = 0, 1
 
@@ -47,9 +45,3 @@ class Allowed(NamedTuple):
 
     def admits(self, relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
         return self.takes[relations, self.kinds[answers]]
-
-
-@jax.jit
-def narrowed(excluded: Mask, relations: Int[Array, " batch"], allowed: Allowed) -> Mask:
-    """Also excludes the candidates that each query's relation does not allow."""
-    return excluded | ~allowed.takes[relations][:, allowed.kinds]

@@ -1,11 +1,12 @@
 """Nearest neighbours by cosine, and the densifier built on them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxkg import sharding
 from jaxkg.losses.alignment import unit
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
@@ -21,19 +22,24 @@ class _Cosine(NamedTuple):
         return queries @ candidates.T
 
 
+@jax.jit
+def _units(vectors: Any) -> Any:
+    return sharding.pinned(jax.tree.map(unit, vectors))
+
+
 def nearest(
     vectors: Float[np.ndarray, "queries dim"],
     among: Float[Array | np.ndarray, "candidates dim"],
     k: int,
 ) -> tuple[Float[np.ndarray, "queries k"], Int[np.ndarray, "queries k"]]:
     """Each vector's k largest cosines, and their rows; -1 where there are too few."""
-    scoring = _Cosine(jax.jit(unit)(among))
+    scoring = _Cosine(_units(sharding.split(among)))
     cosines = np.empty((len(vectors), k), np.float32)
     rows = np.empty((len(vectors), k), np.int32)
     batch_size = 512 if jax.default_backend() == "cpu" else 4096
     done = 0
     with bar("Finding neighbours", len(vectors), "entity") as progress:
-        for real, inputs in scan.query_batches([vectors], 1, batch_size):
+        for real, inputs in scan.query_batches([vectors], batch_size):
             best, ids, finite = jax.device_get(scan.top_k(scoring, inputs, None, k=k))
             scan.require_finite(finite)
             cosines[done : done + real], rows[done : done + real] = (

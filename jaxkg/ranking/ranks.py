@@ -12,7 +12,8 @@ from jaxkg.pipeline.inverses import query_keys
 from jaxkg.pipeline.ragged import expand, padded
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
-from jaxkg.ranking.allowed import Allowed, narrowed
+from jaxkg.ranking.allowed import Allowed
+from jaxkg.ranking.excluded import Excluded
 
 # Rows of (entity, signed relation, answer).
 Questions = Int[np.ndarray, "queries 3"]
@@ -53,14 +54,13 @@ def filtered_ranks(
     Questions that share a query share its scores, which nearly halves the products
     on FB15k-237.
     """
-    count, ranks = (
-        scan.candidate_count(scoring),
-        np.zeros((2, len(questions)), np.int32),
-    )
+    ranks = np.zeros((2, len(questions)), np.int32)
     if not len(questions):
         return Ranks(*ranks)
     order, starts, sizes = _by_query(questions)
-    size = scan.batch_rows(len(starts), count, batch_size)
+    size = scan.batch_rows(len(starts), batch_size)
+    shape = size, scan.candidate_count(scoring)
+    allowed = allowed and allowed._replace(kinds=jax.device_put(allowed.kinds))
     # Dealt like cards, largest first, so that every batch gets about as many answers.
     largest_first, batches = np.argsort(-sizes, kind="stable"), -(-len(starts) // size)
     room = size * -(-int(sizes[largest_first[::batches]].sum()) // size)
@@ -69,15 +69,14 @@ def filtered_ranks(
         groups = largest_first[batch::batches]
         owners, places = expand(starts[groups], sizes[groups])
         queries = questions[order[starts[groups]]]
-        mask = scan.exclusion_mask(*_excluded(queries, known, drop_self), (size, count))
+        excluded = Excluded.at(*_excluded(queries, known, drop_self), shape)
         entities, relations, _ = padded(queries, size, 0).T
-        mask = narrowed(mask, relations, allowed) if allowed else mask
         answers = padded(questions[order[places], 2], room, 0)
         return order[places], (
             (entities, relations),
             padded(owners, room, 0),
             answers,
-            mask,
+            excluded.narrowed(relations, allowed),
         )
 
     with bar("Ranking", len(questions), "query") as progress:

@@ -1,6 +1,7 @@
 """The blocked scan over candidates, and the two things folded from it.
 
-Memory is bounded by the block, whatever the number of queries or candidates.
+Memory is bounded by the block, whatever the number of queries or candidates. On many
+devices each scans its own rows, and their counts or best answers are merged.
 """
 
 import functools
@@ -12,11 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from jaxkg import sharding
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.ragged import padded
-
-Mask = Bool[Array, "batch candidates"]
-_MOST_MASKED = 2**27  # Bytes of a batch's exclusion mask.
+from jaxkg.ranking.excluded import Excluded, rounded_up
 
 
 class Scoring(Protocol):
@@ -31,42 +31,22 @@ class Scoring(Protocol):
 
 
 def candidate_count(scoring: Scoring) -> int:
-    return len(jax.tree.leaves(scoring.candidates)[0])
+    return len(jax.tree.leaves(scoring.candidates, is_leaf=sharding.is_sharded)[0])
 
 
-def batch_rows(queries: int, candidates: int, most: int) -> int:
-    return min(most, max(1, _MOST_MASKED // candidates), _rounded_up(queries, 1))
+def batch_rows(queries: int, most: int) -> int:
+    return min(most, rounded_up(queries, 1))
 
 
 def query_batches(
-    inputs: Sequence[np.ndarray], candidates: int, batch_size: int
+    inputs: Sequence[np.ndarray], batch_size: int
 ) -> Iterator[tuple[int, list[np.ndarray]]]:
     """Cuts arrays into batches of one shape, each with its count of real rows."""
     total = len(inputs[0])
-    size = batch_rows(total, candidates, batch_size)
+    size = batch_rows(total, batch_size)
     for start in range(0, total, size):
         parts = [padded(values[start : start + size], size, 0) for values in inputs]
         yield min(size, total - start), parts
-
-
-def exclusion_mask(
-    rows: Int[np.ndarray, " pairs"],
-    columns: Int[np.ndarray, " pairs"],
-    shape: tuple[int, int],
-) -> Mask:
-    """True at the given places. Only the places travel to the device."""
-    length = _rounded_up(len(rows), 1024)
-    return _mask(padded(rows, length, shape[0]), padded(columns, length, 0), shape)
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def _mask(rows: Array, columns: Array, shape: tuple[int, int]) -> Mask:
-    return jnp.zeros(shape, bool).at[rows, columns].set(True, mode="drop")
-
-
-def _rounded_up(count: int, least: int) -> int:
-    """A size from a short ladder, so that few shapes are ever compiled."""
-    return least if count <= least else _rounded_up(count, 4 * least)
 
 
 def require_finite(finite: Any) -> None:
@@ -84,7 +64,7 @@ def count_rivals(
     inputs: Sequence[Array],
     owners: Int[Array, " answers"],
     answers: Int[Array, " answers"],
-    excluded: Mask,
+    excluded: Excluded,
     *,
     block: int | None = None,
 ) -> tuple[Array, Array, Bool[Array, ""]]:
@@ -92,31 +72,34 @@ def count_rivals(
 
     `owners` gives the query that each answer belongs to.
     """
-    queries = scoring.query(*inputs)
-    block = _block_size(scoring, len(excluded), block)
-    # The answers are scored as a block of the same shape as every other, by the same
-    # kernel, so that equal vectors tie to the last bit.
-    blocks = -(-len(answers) // block)
-    own = jnp.resize(answers, (blocks, block))
-    own_scores = jax.lax.map(
-        lambda ids: scoring.compare(
-            queries, jax.tree.map(lambda rows: rows[ids], scoring.candidates)
-        ),
-        own,
-    )
-    place = jnp.arange(len(answers))
-    target = own_scores[place // block, owners, place % block][:, None]
+    queries, batch = scoring.query(*inputs), len(inputs[0])
+    block = _block_size(scoring, batch, block)
+    own = sharding.map_arrays(lambda rows: rows[answers], scoring.candidates)
 
-    def fold(counts: Any, scores: Array, ids: Array, eligible: Array) -> Any:
-        scores = jnp.where(eligible, scores, -jnp.inf)[owners]
-        # One sum counts both: a block has fewer than 2**15 candidates.
-        codes = jnp.where(scores > target, 1 << 15, scores == target)
-        packed = jnp.sum(jnp.where(ids != answers[:, None], codes, 0), axis=1)
-        return counts[0] + (packed >> 15), counts[1] + (packed & (1 << 15) - 1)
+    def count(shard: PyTree, first: Array) -> Any:
+        # The answers are scored as a block of the same shape as every other, by the
+        # same kernel, so that equal vectors tie to the last bit.
+        place = jnp.arange(len(answers))
+        own_scores = jax.lax.map(
+            lambda ids: scoring.compare(queries, jax.tree.map(lambda x: x[ids], own)),
+            jnp.resize(place, (-(-len(answers) // block), block)),
+        )
+        target = own_scores[place // block, owners, place % block][:, None]
 
-    zeros = jnp.zeros(len(answers), jnp.int32)
-    counts, finite = _scan(scoring, queries, excluded, block, fold, (zeros, zeros))
-    return counts[0], counts[1], finite
+        def fold(counts: Any, scores: Array, ids: Array) -> Any:
+            scores = scores[owners]
+            # One sum counts both: a block has fewer than 2**15 candidates.
+            codes = jnp.where(scores > target, 1 << 15, scores == target)
+            packed = jnp.sum(jnp.where(ids != answers[:, None], codes, 0), axis=1)
+            return counts[0] + (packed >> 15), counts[1] + (packed & (1 << 15) - 1)
+
+        zeros = jnp.zeros(len(answers), jnp.int32)
+        return _scan(
+            scoring, queries, shard, first, excluded, block, fold, (zeros,) * 2
+        )
+
+    (better, tied), finite = _over_candidates(count, scoring)
+    return sharding.pinned((better.sum(0), tied.sum(0), finite.all()))
 
 
 @functools.partial(jax.jit, static_argnames=("k", "block"))
@@ -124,7 +107,7 @@ def count_rivals(
 def top_k(
     scoring: Scoring,
     inputs: Sequence[Array],
-    excluded: Mask | None,
+    excluded: Excluded | None,
     *,
     k: int,
     block: int | None = None,
@@ -133,21 +116,32 @@ def top_k(
     queries, batch = scoring.query(*inputs), len(inputs[0])
     block = _block_size(scoring, batch, block)
 
-    def fold(best: Any, scores: Array, ids: Array, eligible: Array) -> Any:
-        found, places = jax.lax.top_k(
-            jnp.where(eligible, scores, -jnp.inf), min(k, block)
-        )
-        merged, order = jax.lax.top_k(jnp.hstack([best[0], found]), k)
-        return merged, jnp.take_along_axis(jnp.hstack([best[1], ids[places]]), order, 1)
+    def merged(scores: Any, ids: Any) -> tuple[Array, Array]:
+        best, order = jax.lax.top_k(jnp.hstack(scores), k)
+        return best, jnp.take_along_axis(jnp.hstack(ids), order, 1)
 
-    nothing = jnp.full((batch, k), -jnp.inf), jnp.full((batch, k), -1)
-    best, finite = _scan(scoring, queries, excluded, block, fold, nothing)
-    return best[0], best[1], finite
+    def fold(best: Any, scores: Array, ids: Array) -> Any:
+        found, places = jax.lax.top_k(scores, min(k, block))
+        return merged([best[0], found], [best[1], ids[places]])
+
+    def search(shard: PyTree, first: Array) -> Any:
+        nothing = jnp.full((batch, k), -jnp.inf), jnp.full((batch, k), -1)
+        return _scan(scoring, queries, shard, first, excluded, block, fold, nothing)
+
+    (scores, ids), finite = sharding.pinned(_over_candidates(search, scoring))
+    best = merged(list(scores), list(ids)) if len(ids) > 1 else (scores[0], ids[0])
+    return sharding.pinned((*best, finite.all()))
+
+
+def _over_candidates(work: Callable[[PyTree, Array], Any], scoring: Scoring) -> Any:
+    candidates = sharding.map_arrays(sharding.split, scoring.candidates)
+    return sharding.over_shards(work, candidates)
 
 
 def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:
     """Equal blocks whose scores fit a CPU's cache, or keep an accelerator busy."""
     count = candidate_count(scoring)
+    count = -(-count // sharding.parts(count))
     scores = 2**19 if jax.default_backend() == "cpu" else 2**23
     most = min(wanted or max(scores // batch, 256), 2**14)
     even = -(-count // -(-count // most))
@@ -158,25 +152,31 @@ def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:
 def _scan(
     scoring: Scoring,
     queries: PyTree,
-    excluded: Mask | None,
+    shard: PyTree,
+    first_id: Array,
+    excluded: Excluded | None,
     block: int,
-    fold: Callable[[Any, Array, Array, Array], Any],
-    first: Any,
+    fold: Callable[[Any, Array, Array], Any],
+    initial: Any,
 ) -> tuple[Any, Bool[Array, ""]]:
-    count = candidate_count(scoring)
+    """Folds a shard's scores, in which those that do not compete are -inf."""
+    rows, count = len(jax.tree.leaves(shard)[0]), candidate_count(scoring)
 
     def visit(carry: Any, due: Array) -> tuple[Any, Array]:
-        start = jnp.minimum(due, count - block)  # The last block overlaps; no padding.
+        start = jnp.minimum(due, rows - block)  # The last block overlaps.
         candidates = jax.tree.map(
-            lambda rows: jax.lax.dynamic_slice_in_dim(rows, start, block),
-            scoring.candidates,
+            lambda rows: jax.lax.dynamic_slice_in_dim(rows, start, block), shard
         )
         scores = scoring.compare(queries, candidates)
-        ids = start + jnp.arange(block)
-        eligible = ids >= due
+        ids = first_id + start + jnp.arange(block)
+        eligible = (ids >= first_id + due) & (ids < count)
         if excluded is not None:
-            eligible &= ~jax.lax.dynamic_slice_in_dim(excluded, start, block, axis=1)
-        return fold(carry, scores, ids, eligible), jnp.isfinite(jnp.sum(scores))
+            eligible &= ~excluded.among(first_id + start, scores.shape)
+        # A shard's padding is zeros, which a cosine, say, cannot score.
+        is_padded = count % sharding.parts(count)
+        total = jnp.sum(jnp.where(ids < count, scores, 0) if is_padded else scores)
+        folded = fold(carry, jnp.where(eligible, scores, -jnp.inf), ids)
+        return folded, jnp.isfinite(total)
 
-    result, finite = jax.lax.scan(visit, first, jnp.arange(0, count, block))
+    result, finite = jax.lax.scan(visit, initial, jnp.arange(0, rows, block))
     return result, jnp.all(finite)

@@ -4,16 +4,20 @@ import dataclasses
 import inspect
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from jaxkg import sharding
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.models.layers.encoder import build_encoder
 from jaxkg.models.link_predictor import LinkPredictor
 from jaxkg.models.scorers import SCORERS, Scorer
 from jaxkg.models.sources import FeatureSource, TableSource
+
+_MOST_DRAWN_AT_ONCE = 2**18  # Rows. A draw takes four times its result's memory.
 
 
 def register_scorer(name: str, scorer: type[Scorer]) -> None:
@@ -41,8 +45,10 @@ def build_link_predictor(
     *,
     features: Float[Array, "entities width"] | None = None,
     similarity_edges: int = 0,
+    seed: Any = None,  # A traced one, in place of the settings'.
 ) -> LinkPredictor:
-    rngs, dim = nnx.Rngs(settings.seed), settings.model.dim
+    key = jax.random.key(settings.seed if seed is None else seed)
+    rngs, dim = nnx.Rngs(key), settings.model.dim
     assert dim
     joined = None
     if features is not None and settings.model.text == "joined":
@@ -50,7 +56,7 @@ def build_link_predictor(
     scorer = _build_scorer(settings, dim + (joined().shape[1] if joined else 0), rngs)
     source: Any
     if features is None:
-        source = TableSource(scorer.init_entities(rngs(), entity_count)[:, :dim])
+        source = TableSource(_first_vectors(scorer, rngs(), entity_count, dim))
     else:
         source = FeatureSource(features)
     encoder = None
@@ -77,6 +83,16 @@ def build_link_predictor(
         dropout=settings.model.dropout,
         rngs=rngs,
     )
+
+
+def _first_vectors(scorer: Scorer, key: Array, count: int, dim: int) -> Any:
+    if count <= _MOST_DRAWN_AT_ONCE:
+        return scorer.init_entities(key, count)[:, :dim]
+
+    def row(entity: Array) -> Array:  # Its own key makes it the same on any devices.
+        return scorer.init_entities(jax.random.fold_in(key, entity), 1)[0, :dim]
+
+    return sharding.built(jax.vmap(row), count)
 
 
 def _build_scorer(settings: Settings, dim: int, rngs: nnx.Rngs) -> Scorer:

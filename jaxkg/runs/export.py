@@ -14,7 +14,7 @@ from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.rows import column, table_of, write_tables
-from jaxkg.runs.writing import replacing
+from jaxkg.runs.writing import delivering
 
 Vectors = Float[np.ndarray, "labels dim"]
 _NUMBERS_AT_ONCE = 2**21
@@ -32,7 +32,7 @@ def export_vectors(
     """A table has a row for each entity, or each relation; an .npz holds both."""
     suffix = Path(path).suffix.lower()
     if suffix == ".npz":
-        with replacing(path) as draft, draft.open("wb") as file:
+        with delivering(path) as draft, draft.open("wb") as file:
             np.savez(
                 file,
                 entities=_padded_labels(dataset.entities),

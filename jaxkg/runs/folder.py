@@ -1,24 +1,29 @@
-"""The run folder: what it holds, and how training enters and leaves it."""
+"""The run folder: what it holds, and how training enters and leaves it.
+
+Orbax reads and writes checkpoints where the run lies. All other parts are plain local
+files: for a run in a bucket, and in every process but a job's first, they lie in a
+private copy, which only the first process uploads.
+"""
 
 import contextlib
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
-
+from jaxkg import cluster
 from jaxkg.config.files import as_toml, read_config
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
+from jaxkg.locations import Location, children, is_remote, located, remove
+from jaxkg.runs.locks import locked
+from jaxkg.runs.mirror import Mirror
 from jaxkg.runs.results import Metrics
-from jaxkg.runs.writing import write_text
+from jaxkg.runs.writing import naming_failure, write_text
 
 FORMAT = 1
-_MANIFEST, _LOCK, _NEXT = "run.json", ".lock", ".next"
+_MANIFEST, _NEXT = "run.json", ".next"
 # All that a run may hold. Anything else in its folder is the user's, and is kept.
 _PARTS = (
     "settings.toml",
@@ -31,21 +36,41 @@ _PARTS = (
     "tensorboard",
     "checkpoints",
 )
+_ARRAYS = ("weights", "checkpoints")
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
+    def __init__(self, path: Location) -> None:
+        self.path = located(path)
+        self._mirror: Mirror | None = None
 
     def __truediv__(self, part: str) -> Path:
-        assert part in _PARTS
-        return self.path / part
+        assert part in (*_PARTS, _MANIFEST)
+        mirror = None if part in _ARRAYS else self._mirror
+        return (mirror.local if mirror else self.path) / part
+
+    def opened(self, *unread: str) -> "RunFolder":
+        """The same folder, with local files for all but these parts."""
+        folder = RunFolder(self.path)
+        if is_remote(self.path) or not cluster.is_first():
+            parts = {*_PARTS, _MANIFEST} - {*_ARRAYS, *unread}
+            folder._mirror = Mirror(self.path, parts)
+        return folder
+
+    def upload(self) -> None:
+        """Sends a bucket whatever has been written here."""
+        if self._mirror and cluster.is_first():
+            self._mirror.upload()
+
+    def _write(self, part: str, text: str) -> None:
+        write_text(self / part, text)
+        self.upload()
 
     def manifest(self) -> dict[str, Any]:
         """Empty if no run was ever started here."""
-        if not (self.path / _MANIFEST).exists():
+        if not (self / _MANIFEST).exists():
             return {}
-        manifest = _read_json(self.path / _MANIFEST)
+        manifest = _read_json(self / _MANIFEST)
         if not isinstance(manifest.get("format"), int):
             raise JaxkgError(f"{self.path / _MANIFEST} is damaged: it has no format.")
         if manifest["format"] > FORMAT:
@@ -65,7 +90,7 @@ class RunFolder:
 
     def note(self, **entries: Any) -> None:
         manifest = self.manifest() | entries
-        write_text(self.path / _MANIFEST, json.dumps(manifest, indent=1))
+        self._write(_MANIFEST, json.dumps(manifest, indent=1))
 
     def finish(self) -> None:
         self.note(finished=True, settings_sha256=_sha256(self / "settings.toml"))
@@ -92,12 +117,16 @@ class RunFolder:
         return Settings().updated(read_config(path)[1])
 
     def write_settings(self, settings: Settings) -> None:
-        write_text(self / "settings.toml", as_toml(self.manifest()["preset"], settings))
+        self._write("settings.toml", as_toml(self.manifest()["preset"], settings))
 
     def write_inputs(self, settings: Settings, data: Any) -> None:
-        self.write_settings(settings)
-        (self / "data").mkdir()
-        data.save(self / "data")
+        # Unlike machines could choose differently.
+        self.write_settings(settings.updated(cluster.from_first(settings.flat())))
+        if cluster.is_first():
+            with naming_failure(self.path / "data"):
+                (self / "data").mkdir()
+                data.save(self / "data")
+        self.upload()
 
     def metrics(self) -> Metrics:
         return Metrics(self.read_json("metrics.json"))
@@ -109,7 +138,7 @@ class RunFolder:
         return _read_json(self / part)
 
     def write_json(self, part: str, value: dict[str, Any]) -> None:
-        write_text(self / part, json.dumps(value, indent=1))
+        self._write(part, json.dumps(value, indent=1))
 
     def history(self) -> list[dict[str, Any]]:
         path = self / "history.jsonl"
@@ -118,16 +147,19 @@ class RunFolder:
 
     def write_history(self, epochs: list[dict[str, Any]]) -> None:
         lines = (json.dumps(epoch) + "\n" for epoch in epochs)
-        write_text(self / "history.jsonl", "".join(lines))
+        self._write("history.jsonl", "".join(lines))
 
     def discard(self, *parts: str) -> None:
         for part in parts:
-            _remove(self / part)
+            if self._mirror:
+                remove(self._mirror.local / part)
+            if cluster.is_first():
+                remove(self.path / part)
 
     def start(self, **entries: Any) -> None:
         """Begins a new run here, in place of an unfinished one."""
         self.discard(*reversed(_PARTS))
-        write_text(self.path / _MANIFEST, json.dumps({"format": FORMAT, **entries}))
+        self._write(_MANIFEST, json.dumps({"format": FORMAT, **entries}))
 
     def begin(
         self, kind: str, preset: str, data: str, asked: dict[str, Any], overwrite: bool
@@ -140,8 +172,15 @@ class RunFolder:
         """
         started: dict[str, Any] = {"preset": preset, "data": data}
         started |= {"asked": {name: repr(value) for name, value in asked.items()}}
-        change = _change(self.manifest(), started)
-        has_progress = any(self.path.glob("checkpoints/*/*"))
+        if difference := _change(cluster.from_first(started), started):
+            raise JaxkgError(
+                f"This process differs from the job's first: {difference}."
+            )
+        manifest = self.manifest()
+        change = _change(manifest, started)
+        has_progress = not manifest.get("finished") and cluster.from_first(
+            "trials" in manifest or any(map(children, children(self / "checkpoints")))
+        )
         if change and has_progress and not overwrite:
             raise JaxkgError(
                 f"{self.path} holds an interrupted run, but {change}. Repeat the first "
@@ -149,6 +188,12 @@ class RunFolder:
             )
         if change or not has_progress:
             self.start(finished=False, kind=kind, **started)
+        cluster.meet()
+        if _MANIFEST not in (path.name for path in children(self.path)):
+            raise JaxkgError(
+                f"This process cannot see the first one's {self.path}. Choose an --out "
+                "on a shared filesystem or in a bucket."
+            )
         return bool(change or not has_progress)
 
     def require_writable(self, overwrite: bool) -> None:
@@ -159,8 +204,8 @@ class RunFolder:
                 "it with --overwrite."
             )
         if self.path.exists() and not self.manifest():
-            foreign = self.path.is_file() or set(self.path.glob("[!.]*"))
-            if foreign:
+            names = (path.name for path in children(self.path))
+            if not self.path.is_dir() or any(name[0] != "." for name in names):
                 raise JaxkgError(
                     f"{self.path} is not empty and is not a run. Choose another --out."
                 )
@@ -172,40 +217,30 @@ class RunFolder:
         A finished run stays whole until its replacement, in a subfolder, is done.
         """
         self.require_writable(overwrite)
-        with self._locked():
+        cluster.meet()
+        with locked(self.path) if cluster.is_first() else contextlib.nullcontext():
             self.require_writable(overwrite)  # Another job may have just finished.
             successor = RunFolder(self.path / _NEXT)
             replacing = self.manifest().get("finished") or successor.manifest()
-            work = successor if replacing else self
+            work = (successor if replacing else self).opened("data")
+            cluster.meet()
             yield work
+            cluster.meet()
             work.finish()
             work.discard("checkpoints")
-            if replacing:
+            if replacing and cluster.is_first():
                 self._replace_with(successor)
+        cluster.meet()
 
     def _replace_with(self, successor: "RunFolder") -> None:
         # Unfinished in between, so that a mix of two runs never opens.
-        self.note(finished=False)
+        self.opened(*_PARTS).note(finished=False)
         for part in _PARTS:
-            _remove(self / part)
+            remove(self / part)
             if (successor / part).exists():
                 (successor / part).rename(self / part)
-        (successor.path / _MANIFEST).replace(self.path / _MANIFEST)
-        _remove(successor.path)
-
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise JaxkgError(f"Another job is writing to {self.path}.") from None
-        except OSError as error:
-            raise JaxkgError(f"Cannot write {self.path}: {error.strerror}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        (successor / _MANIFEST).replace(self / _MANIFEST)
+        remove(successor.path)
 
 
 def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
@@ -235,10 +270,3 @@ def _naming_damage(path: Path) -> Iterator[None]:
         yield
     except (OSError, ValueError, TypeError) as error:
         raise JaxkgError(f"{path} is damaged: {error}") from None
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

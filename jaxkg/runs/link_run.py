@@ -176,7 +176,7 @@ class LinkRun(Run):
     ) -> Float[np.ndarray, "entities dim"]:
         """A vector for each label, name or new phrase, in order."""
         trained, ids = entity_ids(self.trained, as_labels(entities), new_text)
-        return np.asarray(trained.encoded.candidates.vectors)[ids]
+        return np.array(trained.encoded.candidates.vectors[ids])
 
     def export(self, out: str | os.PathLike[str], *, relations: bool = False) -> None:
         """Writes the entities' vectors, or the relations', to a .parquet or .tsv file.

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxkg import sharding
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.degrees import end_counts
@@ -18,11 +19,16 @@ from jaxkg.pipeline.links import LinkBatches
 from jaxkg.pipeline.ragged import padded
 from jaxkg.ranking.metrics import rank_metrics
 from jaxkg.ranking.neighbours import similarity_edges
-from jaxkg.runs.build import build_link_predictor
+from jaxkg.runs.build import build_link_predictor, scorer_class
 from jaxkg.runs.evaluation import Evaluator
 from jaxkg.training.links import LinkObjective, link_knobs
 from jaxkg.training.loop import Feed, Plan, Task
 from jaxkg.training.optimizers import Optimizer
+
+# Runs that differ only in these share one compiled initialiser.
+_UNBUILT = dict.fromkeys(
+    ("seed", "train.penalty_weight", "train.relation_prediction", "symcl.weight"), 0
+) | {"train.learning_rate": 1}
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,7 @@ class LinkSetup:
         return np.maximum(0, graph.densify_degree - self.degrees)
 
     def new_model(self) -> LinkPredictor:
-        # One compiled program, where eager initialisers would compile dozens.
-        model = jax.jit(self._build)(self.features)
+        model = self._build(jax.tree.map(sharding.split, self.features))
         if self.settings.graph.similarity_threshold is not None:
             self._link_similar(model, self.features, self.pool)
         return model
@@ -70,12 +75,13 @@ class LinkSetup:
         return jax.eval_shape(self._build, self.features)
 
     def _build(self, features: Any) -> LinkPredictor:
-        return build_link_predictor(
-            self.settings,
-            len(self.dataset.entities),
-            len(self.dataset.relations),
-            features=features,
-            similarity_edges=int(self.wanted_edges.sum()),
+        return _built(
+            self.settings.seed,
+            features,
+            self.settings.updated(_UNBUILT),
+            (len(self.dataset.entities), len(self.dataset.relations)),
+            int(self.wanted_edges.sum()),
+            scorer_class(self.settings.model.scorer),
         )
 
     def graph(self, model: LinkPredictor) -> Graph | None:
@@ -92,7 +98,9 @@ class LinkSetup:
     def encode(self, model: LinkPredictor) -> Encoded:
         """Every entity's output vector, over the whole graph."""
         graph = self.graph(model)
-        return model() if graph is None else _encode(model, graph.whole())
+        if graph is None and model.joined is None:
+            return model()  # Its own tables: not copied, and still split.
+        return _encode(model, graph and graph.whole())
 
     def densify(self, model: LinkPredictor, among: np.ndarray | None = None) -> None:
         """Renews the model's similarity edges, among some entities or all of them."""
@@ -178,7 +186,24 @@ class LinkSetup:
         return {f"valid_{name}": metrics[name] for name in ("mrr", "hits@1", "hits@10")}
 
 
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def _built(
+    seed: int,
+    features: Any,
+    settings: Settings,
+    counts: tuple[int, int],
+    edges: int,
+    scorer: type,  # Only a key to the compilation: a name may be registered again.
+) -> LinkPredictor:
+    """One compiled program, where eager initialisers would compile dozens."""
+    features = sharding.joined(features)
+    model = build_link_predictor(
+        settings, *counts, features=features, similarity_edges=edges, seed=seed
+    )
+    return sharding.placed(model)
+
+
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _encode(model: LinkPredictor, edges: Any) -> Encoded:
-    return model(edges)
+    return sharding.pinned(sharding.joined(model)(edges))

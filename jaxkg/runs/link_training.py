@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 
@@ -12,32 +13,41 @@ from jaxkg.progress import say
 from jaxkg.runs.calibration import calibrate
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.memory import require_room
+from jaxkg.runs.memory import announce_memory
 from jaxkg.runs.stages import Stage
 from jaxkg.runs.tensorboard import tensorboard_log
 from jaxkg.runs.texts import entity_features
 from jaxkg.runs.trials import choose_penalty_weight
 from jaxkg.training.history import History
-from jaxkg.training.loop import fit
+from jaxkg.training.links import link_knobs
+from jaxkg.training.loop import Task, fit
 
 
-def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None:
-    require_room(settings, len(dataset.entities))
+def train_links(
+    dataset: Dataset,
+    settings: Settings,
+    folder: RunFolder,
+    on_epoch: Callable[[History], None] = lambda history: None,
+) -> None:
+    announce_memory(settings, dataset)
     setup = LinkSetup(dataset, settings)
     if settings.text.model:
         setup = dataclasses.replace(setup, features=entity_features(setup, folder))
+    task = functools.cache(
+        setup.task
+    )  # Its indexes take long to build on a large graph.
     if settings.train.penalty_weight is None:
-        settings = settings.updated(
-            {"train.penalty_weight": choose_penalty_weight(setup)}
-        )
+        weight = choose_penalty_weight(setup, task(), folder)
+        settings = settings.updated({"train.penalty_weight": weight})
         folder.write_settings(settings)
-        setup = dataclasses.replace(setup, settings=settings)
     say(_summary(settings))
 
     stage = Stage(folder, "fit")
     model, history = stage.result(
-        setup.abstract_model, functools.partial(_fit, setup, stage, folder)
+        setup.abstract_model,
+        functools.partial(_fit, setup, task, settings, stage, folder, on_epoch),
     )
+    task.cache_clear()
     folder.write_history(history.epochs)
     refits = dataset.was_split and settings.train.refit
     encoded = setup.encode(model)
@@ -50,7 +60,8 @@ def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None
         rates = [row["learning_rate"] for row in history.epochs]
         replay = rates[: history.best_epoch or None]
         model, _ = stage.result(
-            setup.abstract_model, functools.partial(_fit, setup, stage, None, replay)
+            setup.abstract_model,
+            functools.partial(_fit, setup, setup.task, settings, stage, replay=replay),
         )
         calibration = calibration.moved_to(setup.encode(model), setup.dataset)
     calibration.save(folder)
@@ -61,8 +72,11 @@ def train_links(dataset: Dataset, settings: Settings, folder: RunFolder) -> None
 
 def _fit(
     setup: LinkSetup,
+    make_task: Callable[[], Task],
+    settings: Settings,  # The setup's, with the penalty weight that trials chose.
     stage: Stage,
-    log: RunFolder | None,
+    log: RunFolder | None = None,
+    on_epoch: Callable[[History], None] = lambda history: None,
     replay: list[float] | None = None,
 ) -> tuple[LinkPredictor, History]:
     def report(history: History) -> None:
@@ -75,13 +89,14 @@ def _fit(
                 f"Epoch {row['epoch']}: loss {row['loss']:.4f}, "
                 f"validation MRR {row['valid_mrr']:.4f}"
             )
+        on_epoch(history)
 
     if replay:
         say(f"Refitting on all {len(setup.dataset.train):,} facts.")
-    task = setup.task()
+    task = dataclasses.replace(make_task(), weights=link_knobs(settings))
     with tensorboard_log(log, setup.settings) as board:
         model, history = fit(
-            setup.new_model(),
+            setup.new_model,
             task,
             dataclasses.replace(setup.plan(task), replay=replay or ()),
             checkpoints=stage.checkpoints,
@@ -116,4 +131,5 @@ def _summary(settings: Settings) -> str:
     if settings.symcl.weight:
         parts.append(f"SymCL {settings.symcl.weight:g}")
     device = jax.devices()[0].device_kind
+    device += f" × {jax.device_count()}" * (jax.device_count() > 1)
     return f"Training {'; '.join(parts)}; up to {train.epochs} epochs on {device}."

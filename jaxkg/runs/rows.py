@@ -15,7 +15,7 @@ from tabulate import tabulate
 
 from jaxkg.data.arrays import TEXT, indices, strings
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.writing import replacing
+from jaxkg.runs.writing import delivering
 
 _SHOWN = 60
 
@@ -129,7 +129,7 @@ def write_tables(tables: Iterable[pa.Table], path: str | os.PathLike[str]) -> in
             sizes.append(table.num_rows)
             yield table
 
-    with replacing(path) as draft:
+    with delivering(path) as draft:
         _WRITERS[suffix](counting(), draft)
     return sum(sizes)
 

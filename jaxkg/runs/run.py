@@ -1,7 +1,6 @@
 """What every kind of finished run has."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,10 @@ import pyarrow as pa
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
+from jaxkg.locations import copy, located
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.rows import Rows
+from jaxkg.runs.writing import naming_failure
 
 
 def as_labels(entities: Any) -> list[str]:
@@ -43,12 +44,10 @@ class Run:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copies the run to a new folder."""
-        try:
-            shutil.copytree(self.path, Path(path).expanduser())
-        except OSError as error:
-            raise JaxkgError(
-                f"Cannot write {path}: {error.strerror or error}."
-            ) from None
+        with naming_failure(path):
+            if (target := located(path)).exists():
+                raise FileExistsError("File exists")
+            copy(self.path, target)
 
     # Each kind of run overrides its own questions. The other kind's get a plain answer.
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from flax import nnx
 
+from jaxkg import cluster
 from jaxkg.runs.folder import RunFolder
 from jaxkg.training import checkpoints
 from jaxkg.training.history import History
@@ -20,18 +21,24 @@ class Stage:
         self, abstract: Callable[[], Any], train: Callable[[], tuple[Any, History]]
     ) -> tuple[Any, History]:
         """The trained model and its history, both saved before they are returned."""
-        if self._result.exists():
+
+        def read() -> tuple[Any, History]:
             notes = checkpoints.load_notes(self._result)
             return load_model(self._result, abstract()), History(**notes)
+
+        is_done = cluster.from_first(self._result.exists())
+        if is_done and (found := checkpoints.unless_damaged(read)):
+            return found
+        self._folder.upload()
         model, history = train()
-        self._result.parent.mkdir(parents=True, exist_ok=True)
         checkpoints.save(self._result, nnx.state(model), vars(history))
         return model, history
 
     def publish(self) -> None:
         """Makes this stage's model the run's."""
         self._folder.discard("weights")
-        self._result.rename(self._folder / "weights")
+        if cluster.is_first():
+            self._result.rename(self._folder / "weights")
 
 
 def load_model(path: Any, abstract: nnx.Module) -> Any:

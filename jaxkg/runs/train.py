@@ -8,8 +8,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings, checked
+from jaxkg.errors import JaxkgError
+from jaxkg.locations import fetched
 from jaxkg.progress import say
 from jaxkg.runs.checks import check_link_settings, idle_settings
 from jaxkg.runs.choices import choose_link_settings
@@ -71,18 +75,20 @@ def train(
     Args:
         data: A file, a dataset's folder or name, a DataFrame, an Arrow table, or a
             list of (head, relation, tail).
-        out: The run folder. Without one, the run lasts as long as the object, unless
-            you call its `save`.
+        out: The run folder, on a disk or at gs://. Without one, the run lasts as long
+            as the object, unless you call its `save`.
         preset: Default: chosen from the data; a classifier if `data.labels` is set.
         config: A TOML file of settings, applied over the preset.
         settings: Values such as `{"model.dim": 256}`, applied last.
         overwrite: Replace the run in `out`, once the new one has finished.
     """
-    named, given = read_config(config) if config else (None, {})
+    named, given = read_config(fetched(config)) if config else (None, {})
     given |= checked({**(settings or {}), **({} if seed is None else {"seed": seed})})
     if out is not None:
-        _train(data, Path(out).expanduser(), preset or named, given, overwrite)
+        _train(data, out, preset or named, given, overwrite)
         return load(out)
+    if jax.process_count() > 1:
+        raise JaxkgError("Give `out`: a folder that all the job's processes share.")
     path = Path(tempfile.mkdtemp(prefix="jaxkg-"))
     try:
         _train(data, path, preset or named, given, overwrite)
@@ -95,7 +101,7 @@ def train(
 
 
 def _train(
-    data: Any, path: Path, preset: str | None, given: dict[str, Any], overwrite: bool
+    data: Any, path: Any, preset: str | None, given: dict[str, Any], overwrite: bool
 ) -> None:
     folder = RunFolder(path)
     folder.require_writable(overwrite)

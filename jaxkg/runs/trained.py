@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from jaxkg import sharding
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.models.link_predictor import Encoded, LinkPredictor
@@ -83,7 +84,7 @@ class Trained:
         def rows(node: Any) -> Any:
             if not has_entity_rows(node):
                 return node
-            return jax.tree.map(lambda old: old[ids].at[new].set(0), node)
+            return sharding.map_arrays(lambda old: old[ids].at[new].set(0), node)
 
         graphdef, state = nnx.split(self.model)
         state = jax.tree.map(rows, state, is_leaf=has_entity_rows)

@@ -8,10 +8,13 @@ import dataclasses
 
 import numpy as np
 
+from jaxkg import cluster
 from jaxkg.progress import say
+from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.training.checkpoints import Checkpoints
 from jaxkg.training.links import link_knobs
-from jaxkg.training.loop import fit
+from jaxkg.training.loop import Task, fit
 
 _LADDER = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _SHORTER = 7  # A trial is this many times shorter than the run.
@@ -19,12 +22,14 @@ _SHORTER = 7  # A trial is this many times shorter than the run.
 _HANDICAP = 0.01
 
 
-def choose_penalty_weight(setup: LinkSetup) -> float:
-    """Climbs the ladder from the guess while validation MRR rises."""
+def choose_penalty_weight(setup: LinkSetup, task: Task, folder: RunFolder) -> float:
+    """Climbs the ladder from the guess while validation MRR rises.
+
+    The folder keeps each trial's checkpoints and then its result, for a resumed run.
+    """
     facts, entities = len(setup.dataset.train), len(setup.dataset.entities)
     guess = 0.01 * (entities**2 / facts) ** 0.25
     start = best = int(np.argmin(np.abs(np.log(np.divide(_LADDER, guess)))))
-    task = setup.task()
     plan = setup.plan(task)
     epochs = plan.total_steps // task.steps_per_epoch // _SHORTER
     if not epochs or task.validate is None:
@@ -32,12 +37,26 @@ def choose_penalty_weight(setup: LinkSetup) -> float:
     steps = epochs * task.steps_per_epoch
     plan = dataclasses.replace(plan, total_steps=steps, validate_every=epochs)
 
+    def measured(weight: float) -> float:
+        settings = setup.settings.updated({"train.penalty_weight": weight})
+        _, history = fit(
+            setup.new_model,
+            dataclasses.replace(task, weights=link_knobs(settings)),
+            plan,
+            title="Trial",
+            checkpoints=Checkpoints(folder / "checkpoints" / f"trial-{weight:g}"),
+        )
+        return history.best_score or 0
+
     def trial(rung: int) -> float:
-        settings = setup.settings.updated({"train.penalty_weight": _LADDER[rung]})
-        weighted = dataclasses.replace(task, weights=link_knobs(settings))
-        mrr = fit(setup.new_model(), weighted, plan, title="Trial")[1].best_score or 0
-        say(f"Trial of penalty weight {_LADDER[rung]:g}: validation MRR {mrr:.4f}")
-        return mrr * (1 + _HANDICAP) ** rung
+        name, results = f"{_LADDER[rung]:g}", folder.manifest().get("trials", {})
+        if name not in results:
+            results[name] = measured(_LADDER[rung])
+            folder.note(trials=results)
+            folder.discard("checkpoints")  # Nothing that trained earlier needs them.
+            cluster.meet()
+        say(f"Trial of penalty weight {name}: validation MRR {results[name]:.4f}")
+        return results[name] * (1 + _HANDICAP) ** rung
 
     best_score = trial(start)
     for direction in (-1, 1):

@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxkg import cluster
 from jaxkg.errors import JaxkgError
+from jaxkg.locations import Location, copy, is_remote, located
 
 
 @contextlib.contextmanager
@@ -14,11 +17,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).expanduser()
     draft = target.with_name(f".{os.getpid()}.{target.name}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(target)
-    except OSError as error:
-        raise JaxkgError(f"Cannot write {target}: {error.strerror or error}.") from None
+        with naming_failure(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            draft.replace(target)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -27,3 +29,24 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def delivering(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """`replacing` for a result, which may go to a bucket, and one process writes."""
+    if cluster.is_first() and not is_remote(path):
+        with replacing(path) as draft:
+            yield draft
+        return
+    with naming_failure(path), tempfile.TemporaryDirectory() as scratch:
+        yield (draft := Path(scratch, Path(path).name))
+        if cluster.is_first():
+            copy(draft, located(path))
+
+
+@contextlib.contextmanager
+def naming_failure(target: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise JaxkgError(f"Cannot write {target}: {error.strerror or error}.") from None

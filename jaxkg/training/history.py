@@ -24,6 +24,10 @@ class History:
     stale: int = 0  # Validations since the best one.
     halvings: int = 0
 
+    @property
+    def best_step(self) -> int | None:
+        return self.epochs[self.best_epoch - 1]["step"] if self.best_epoch else None
+
     def add(self, steps: int, sums: dict[str, float], seconds: float) -> None:
         if not math.isfinite(sums["loss"]):
             raise JaxkgError(

@@ -1,6 +1,8 @@
 """The training loop: blocks of steps, validation, early stopping, checkpoints."""
 
+import contextlib
 import dataclasses
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import PyTree
 
+from jaxkg import cluster, sharding
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.blocks import prefetched, spans
 from jaxkg.progress import bar, say
@@ -19,7 +22,8 @@ from jaxkg.training.checkpoints import Checkpoints
 from jaxkg.training.history import History
 from jaxkg.training.interrupts import deferred_interrupts
 from jaxkg.training.optimizers import Optimizer
-from jaxkg.training.step import Objective, Stepper
+from jaxkg.training.room import bytes_on_device, copies_fit
+from jaxkg.training.step import Objective, State, Stepper
 
 Model = TypeVar("Model", bound=nnx.Module)
 _BLOCK_BYTES = 2**25
@@ -68,7 +72,7 @@ class Plan:
 
 
 def fit(
-    model: Model,
+    model: Model | Callable[[], Model],
     task: Task[Model],
     plan: Plan,
     *,
@@ -79,11 +83,13 @@ def fit(
     """Trains, from the latest checkpoint if there is one; consumes `model`.
 
     Returns the model of the best validation, or the last one if there was none.
+    Given a function that makes the model, a resumed fit never holds two of them.
     """
     trainer = _Trainer(model, task, plan, checkpoints)
     history = trainer.history
     with (
         deferred_interrupts() as interrupts,
+        checkpoints or contextlib.nullcontext(),
         bar(title, trainer.last_step, "step", initial=history.step) as progress,
     ):
         saved_at = time.monotonic()
@@ -92,55 +98,81 @@ def fit(
             progress.update(count)
             if not history.steps:
                 on_epoch(history)
-            overdue = time.monotonic() - saved_at >= plan.checkpoint_seconds
-            if interrupts or overdue:
+            # An epoch's end is worth keeping sooner, since it may hold a validation.
+            interval = plan.checkpoint_seconds / (1 if history.steps else 2)
+            stops, is_due = cluster.anywhere(
+                bool(interrupts), time.monotonic() - saved_at >= interval
+            )
+            if stops or is_due:
                 trainer.save()
                 saved_at = time.monotonic()
-            if interrupts:
+            if stops:
+                interrupts.append(signal.SIGTERM)  # If only another process got one.
                 break
-    # A step's loss comes before its update, so the last update is yet unchecked.
-    if not _is_finite((trainer.best or trainer.state)[0]):
-        raise JaxkgError("The weights diverged. Lower train.learning_rate.")
     return trainer.best_model(), history
 
 
 class _Trainer(Generic[Model]):
+    state: State
+    best: Any  # The best parameters and buffers, unless they are only on disk.
+
     def __init__(
         self,
-        model: Model,
+        model: Model | Callable[[], Model],
         task: Task[Model],
         plan: Plan,
         checkpoints: Checkpoints | None,
     ) -> None:
         self.task, self.plan, self.checkpoints = task, plan, checkpoints
-        self.stepper, self.state, self.features = Stepper.split(
-            model, task.objective, plan.optimizer, plan.precision
-        )
         self.history, self.best = History(), None
         self.last_step = plan.total_steps
         if plan.replay:
             self.last_step = min(
                 self.last_step, len(plan.replay) * task.steps_per_epoch
             )
-        if checkpoints and (found := checkpoints.latest(self._saved())):
-            (self.state, best), notes = found
-            self.history = History(**notes)
-            self.best = best if self.history.best_epoch else None
-            say(f"Resuming from step {self.history.step:,}.")
+        self._start(model)
+        self._keeps_best, self._saves_later = copies_fit(bytes_on_device(self.state))
+        self._like = jax.eval_shape(lambda: self.state)
+        if checkpoints and checkpoints.steps():
+            del self.state
+            if found := checkpoints.latest(self._like, self._like[:2]):
+                self.state, self.history = found[0], History(**found[1])
+                say(f"Resuming from step {self.history.step:,}.")
+            else:
+                self._start(model)
 
-    def _saved(self) -> PyTree:
-        return self.state, (self.best or self.state[:2]) if self.task.validate else None
+    def _start(self, model: Any) -> None:
+        self.stepper, self.state, self.features = Stepper.split(
+            model if isinstance(model, nnx.Module) else model(),
+            self.task.objective,
+            self.plan.optimizer,
+            self.plan.precision,
+        )
 
     def save(self) -> None:
-        if self.checkpoints:
-            notes = dataclasses.asdict(self.history)
-            self.checkpoints.save(self.history.step, self._saved(), notes)
+        if not (checkpoints := self.checkpoints):
+            return
+        history = self.history
+        if history.best_step and history.best_step != checkpoints.best_step:
+            checkpoints.save_best(history.best_step, self.best)
+        checkpoints.save(history.step, self.state, dataclasses.asdict(history))
+        if not self._saves_later:
+            checkpoints.wait()
 
     def model(self) -> Model:
-        return self.stepper.merge(*self.state[:2], self.features)
+        return self.stepper.merge(self.state.params, self.state.buffers, self.features)
 
     def best_model(self) -> Model:
-        params, buffers = self.best or self.state[:2]
+        """Ends the fit."""
+        best = self.best if self.history.best_step else self.state[:2]
+        del self.state
+        if best is None:
+            assert self.checkpoints
+            best = self.checkpoints.best(self._like[:2])
+        params, buffers = best
+        # A step's loss comes before its update, so the last update is yet unchecked.
+        if not _is_finite(params):
+            raise JaxkgError("The weights diverged. Lower train.learning_rate.")
         return self.stepper.merge(params, buffers, self.features)
 
     def blocks(self) -> Iterator[tuple[int, float]]:
@@ -153,7 +185,7 @@ class _Trainer(Generic[Model]):
             if task.refresh:
                 stop = min(stop, (history.step // period + 1) * period)
             feed = task.feed(self.model())
-            shared = jax.device_put(feed.shared)
+            shared = sharding.fed(feed.shared)
             started = time.monotonic()
             for steps, block in _blocks(feed, history.step, stop, task.steps_per_epoch):
                 sums = self._run(steps, block, shared)
@@ -191,13 +223,23 @@ class _Trainer(Generic[Model]):
             measured = self.task.validate(self.model())
             row |= measured
             if self.history.judge(next(iter(measured.values()))):
-                self.best = None  # Frees the old copy before the new one is made.
-                self.best = _copy(self.state[:2])
+                self._keep_best()
+
+    def _keep_best(self) -> None:
+        self.best = None  # Frees the old copy before the new one is made.
+        if self.history.step == self.last_step:
+            self.best = self.state[:2]
+        elif self._keeps_best or not self.checkpoints:
+            self.best = _copy(self.state[:2])
+        else:
+            self.checkpoints.save_best(self.history.step, self.state[:2])
 
     def _refresh(self, refresh: Callable[[Model], None]) -> None:
         model = self.model()
         refresh(model)
-        self.state = self.state._replace(buffers=self.stepper.buffers(model))
+        self.state = self.state._replace(
+            buffers=sharding.placed(self.stepper.buffers(model))
+        )
 
 
 @jax.jit
@@ -207,7 +249,7 @@ def _is_finite(tree: PyTree) -> jax.Array:
 
 @jax.jit
 def _copy(tree: PyTree) -> PyTree:
-    return jax.tree.map(jnp.copy, tree)
+    return sharding.pinned(jax.tree.map(jnp.copy, tree))
 
 
 def _blocks(feed: Feed, start: int, stop: int, epoch: int) -> Iterator[Any]:
@@ -220,6 +262,6 @@ def _blocks(feed: Feed, start: int, stop: int, epoch: int) -> Iterator[Any]:
         batches = [feed.batch(step) for step in steps]
         batches += batches[-1:] * (length - len(batches))
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
-        return steps, jax.device_put(stacked)
+        return steps, sharding.fed(stacked, split_axis=1)
 
     return prefetched(block, spans(start, stop, length, epoch))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, PyTree
 
+from jaxkg import sharding
 from jaxkg.models.sources import Features, has_entity_rows
 from jaxkg.training.optimizers import Optimizer
 
@@ -53,8 +54,8 @@ class Stepper:
         """
         model.train()
         parts: Any = nnx.split(model, nnx.Param, Features, ...)
-        graphdef, params, features, buffers = parts
-        state = State(params, buffers, jax.jit(optimizer.direction().init)(params))
+        graphdef, (params, features, buffers) = parts[0], sharding.placed(parts[1:])
+        state = State(params, buffers, _first_optimizer_state(optimizer, params))
         return cls(graphdef, objective, optimizer, precision), state, features
 
     def merge(self, params: nnx.State, buffers: nnx.State, features: nnx.State) -> Any:
@@ -85,15 +86,13 @@ class Stepper:
 
         @jax.jit  # One trace serves both the shapes below and the loop.
         def step(state: State, index: Array) -> tuple[State, Measurements]:
-            batch = jax.tree.map(lambda stacked: stacked[index], block)
+            batch = sharding.shared_out(jax.tree.map(lambda x: x[index], block))
             share = self.optimizer.rate_share(first_step + index, knobs["total_steps"])
             rate = share * knobs["learning_rate"]
             ids = getattr(batch, "entities", None)
-            if ids is None:
-                return self._step(state, features, batch, shared, knobs, rate)
             rows, feature_rows, own = _gather((state, features, knobs), ids)
             rows, measured = self._step(rows, feature_rows, batch, shared, own, rate)
-            return _scatter(state, rows, ids), measured
+            return sharding.pinned((_scatter(state, rows, ids), measured))
 
         def body(index: Array, carry: tuple[State, Measurements]) -> Any:
             state, measured = step(carry[0], index)
@@ -128,6 +127,11 @@ class Stepper:
         return State(params, buffers, optimizer), measured
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _first_optimizer_state(optimizer: Optimizer, params: nnx.State) -> PyTree:
+    return sharding.pinned(optimizer.direction().init(params))
+
+
 def _matmul_precision(precision: str) -> str:
     # On a CPU only products with the right layout gain from bfloat16, and they ask.
     if precision == "float32" or jax.default_backend() == "cpu":
@@ -135,23 +139,28 @@ def _matmul_precision(precision: str) -> str:
     return "BF16_BF16_F32" if jax.default_backend() == "gpu" else "bfloat16"
 
 
-def _gather(tree: PyTree, ids: Array) -> PyTree:
-    """Keeps the named rows of every table, and of its optimiser state."""
+def _gather(tree: PyTree, ids: Array | None) -> PyTree:
+    """Keeps the named rows, or all, of every table and of its optimiser state."""
+    if ids is None:
+        return sharding.joined(tree)
 
     def rows(node: Any) -> Any:
         if not has_entity_rows(node):
             return node
-        return jax.tree.map(lambda x: x.at[ids].get(mode="fill", fill_value=0), node)
+        return sharding.map_arrays(lambda table: sharding.take_rows(table, ids), node)
 
     return jax.tree.map(rows, tree, is_leaf=has_entity_rows)
 
 
-def _scatter(whole: State, part: State, ids: Array) -> State:
-    """Writes the named rows back. Padding ids lie past the end, and are dropped."""
+def _scatter(whole: State, part: State, ids: Array | None) -> State:
+    """Writes those rows back. Padding ids lie past the end, and are dropped."""
+
+    def written(table: Any, rows: Array) -> Any:
+        if ids is not None:
+            return sharding.put_rows(table, ids, rows)
+        return sharding.split(rows) if sharding.is_sharded(table) else rows
 
     def write(old: Any, new: Any) -> Any:
-        if not has_entity_rows(old):
-            return new
-        return jax.tree.map(lambda x, rows: x.at[ids].set(rows, mode="drop"), old, new)
+        return sharding.map_arrays(written, old, new) if has_entity_rows(old) else new
 
     return jax.tree.map(write, whole, part, is_leaf=has_entity_rows)

@@ -10,6 +10,7 @@ from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.ranking import scan
+from jaxkg.ranking.excluded import Excluded
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
 from jaxkg.ranking.ranks import filtered_ranks, frequency_ranks
 
@@ -61,6 +62,13 @@ def test_filtered_ranks(batch_size, block, drop_self):
     np.testing.assert_array_equal(ranks, brute_force(SCORES, drop_self))
 
 
+def test_a_large_graph_excludes_the_same_candidates_without_a_mask(monkeypatch):
+    monkeypatch.setattr("jaxkg.ranking.excluded.MOST_MASKED", 0)
+    monkeypatch.setattr("jaxkg.ranking.excluded._AT_ONCE", 4)  # Several goes a block.
+    ranks = filtered_ranks(MODEL, QUESTIONS, KNOWN, batch_size=16, block=7)
+    np.testing.assert_array_equal(ranks, brute_force(SCORES, False))
+
+
 @pytest.mark.parametrize("drop_self", [False, True])
 def test_frequency_baseline(drop_self):
     training = with_inverses(TRIPLES[35:][TRIPLES[35:, 1] != 2], RELATIONS)
@@ -98,7 +106,8 @@ def test_a_non_finite_score_is_an_error(table, value):
 def test_top_k(k, block):
     excluded = np.random.default_rng(2).random(SCORES.shape) < 0.3
     excluded[0] = True
-    found = scan.top_k(MODEL, tuple(QUESTIONS.T[:2]), excluded, k=k, block=block)
+    places = Excluded.at(*np.nonzero(excluded), excluded.shape)
+    found = scan.top_k(MODEL, tuple(QUESTIONS.T[:2]), places, k=k, block=block)
     best, ids, finite = jax.device_get(found)
     assert finite
     for row, scores in enumerate(SCORES):

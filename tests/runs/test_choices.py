@@ -8,6 +8,7 @@ from jaxkg.data.suitability import suited_preset
 from jaxkg.runs import trials
 from jaxkg.runs.checks import check_link_settings, idle_settings
 from jaxkg.runs.choices import choose_link_settings
+from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.training.history import History
@@ -90,11 +91,20 @@ def test_a_link_preset_builds_and_sets_nothing_idle(name):
     )
 
 
+def chosen_weight(dataset, settings, path):
+    setup, folder = LinkSetup(dataset, settings), RunFolder(path)
+    if not folder.manifest():
+        folder.start(preset="complex")
+    return trials.choose_penalty_weight(setup, setup.task(), folder)
+
+
 @pytest.mark.parametrize("peak", [0.001, 0.005, 0.02, 0.1, 0.2])
-def test_trials_climb_to_the_best_weight(peak, monkeypatch):
+def test_trials_climb_to_the_best_weight_and_are_never_repeated(
+    peak, monkeypatch, tmp_path
+):
     tried = []
 
-    def fit(model, task, plan, title):
+    def fit(model, task, plan, **options):
         tried.append(task.weights["penalty"])
         assert plan.total_steps == 2 * task.steps_per_epoch
         return model, History(best_score=0.9 - abs(np.log(tried[-1] / peak)) / 10)
@@ -102,17 +112,15 @@ def test_trials_climb_to_the_best_weight(peak, monkeypatch):
     monkeypatch.setattr(trials, "fit", fit)
     settings = small_graph.plain_settings({"train.epochs": 14, "train.penalty": "n3"})
 
-    assert (
-        trials.choose_penalty_weight(LinkSetup(small_graph.as_dataset(), settings))
-        == peak
-    )
+    for _ in ("started", "resumed"):
+        assert chosen_weight(small_graph.as_dataset(), settings, tmp_path) == peak
     assert len(set(tried)) == len(tried)
 
 
-def test_without_validation_a_sparser_graph_gets_a_stronger_penalty():
+def test_without_validation_a_sparser_graph_gets_a_stronger_penalty(tmp_path):
     def weight(train):
         dataset = small_graph.as_dataset(train, valid=[])
         settings = small_graph.plain_settings({"train.epochs": 14})
-        return trials.choose_penalty_weight(LinkSetup(dataset, settings))
+        return chosen_weight(dataset, settings, tmp_path)
 
     assert weight(small_graph.TRAIN[:5]) > weight(small_graph.TRAIN)

@@ -13,7 +13,8 @@ from jaxkg.data.dataset import Triples
 from jaxkg.pipeline.blocks import prefetched
 from jaxkg.pipeline.inverses import as_facts, reversed_questions
 from jaxkg.ranking import scan
-from jaxkg.ranking.allowed import Allowed, narrowed
+from jaxkg.ranking.allowed import Allowed
+from jaxkg.ranking.excluded import Excluded
 from jaxkg.ranking.paired import paired_scores
 from jaxkg.runs.calibration import Calibration, both_logits
 from jaxkg.runs.trained import Trained
@@ -72,9 +73,11 @@ class Search:
             queries = number * len(scores) + rows
             return self._with_odds(queries, questions, scores[rows, ranks])
 
+        batches = enumerate(scan.query_batches(inputs, size))
+        if jax.device_count() > 1:  # Devices must all run their programs in one order.
+            return map(answered, batches)
         # Selecting uses one core, so one batch's selection overlaps the next's product.
-        batches = enumerate(scan.query_batches(inputs, count, size))
-        yield from prefetched(answered, batches, ahead=2)
+        return prefetched(answered, batches, ahead=2)
 
     def relations(self, heads: Ids, tails: Ids, top: int) -> Iterator[Found]:
         """Batches of the relations that may link each pair, by probability."""
@@ -112,7 +115,7 @@ class Search:
         odds = self.calibration.log_odds(triples[:, 1], scores + back)
         return Found(queries, triples, scores, odds)
 
-    def _excluded(self, real: int, queries: list[np.ndarray]) -> scan.Mask:
+    def _excluded(self, real: int, queries: list[np.ndarray]) -> Excluded:
         asked, relations = (column[:real] for column in queries)
         rows = np.flatnonzero(~self._has_loops[relations % self._relation_count])
         places = [(rows, asked[rows])]
@@ -120,8 +123,7 @@ class Search:
             places.append(self.trained.setup.evaluator.known.pairs(asked, relations))
         rows, columns = map(np.concatenate, zip(*places, strict=True))
         shape = len(queries[0]), len(self.trained.dataset.entities)
-        mask = scan.exclusion_mask(rows, columns, shape)
-        return narrowed(mask, queries[1], self._allowed) if self._allowed else mask
+        return Excluded.at(rows, columns, shape).narrowed(queries[1], self._allowed)
 
     @property
     def _relation_count(self) -> int:
@@ -142,7 +144,9 @@ class Search:
     def _allowed(self) -> Allowed | None:
         listed = self.candidates
         allowed = self.types if listed is None else self.types.among(listed)
-        return jax.device_put(allowed) if allowed.restricts else None
+        if not allowed.restricts:
+            return None
+        return allowed._replace(kinds=jax.device_put(allowed.kinds))
 
 
 def places_in_query(queries: Ids) -> Ids:

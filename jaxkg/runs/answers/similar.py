@@ -13,7 +13,7 @@ def similar(trained: Trained, label: str, top: int, new_text: bool) -> Rows:
     trained, asked = entity_ids(trained, [label], new_text)
     vectors = trained.encoded.candidates.vectors
     k = min(top + 1, len(vectors))
-    cosines, ids = nearest(np.asarray(vectors)[asked], vectors, k)
+    cosines, ids = nearest(np.asarray(vectors[asked]), vectors, k)
     others = np.flatnonzero(ids[0] != asked[0])[:top]
     columns = labelled_column("entity", trained.dataset.entities, ids[0, others])
     columns["similarity"] = cosines[0, others]

@@ -5,7 +5,6 @@ import functools
 import os
 import shutil
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -50,7 +49,7 @@ def update(
     old = load(run) if isinstance(run, str | os.PathLike) else run
     if not isinstance(old, LinkRun):
         raise old.not_for_links("update")
-    folder, given = RunFolder(Path(out).expanduser()), checked(settings or {})
+    folder, given = RunFolder(out), checked(settings or {})
     if fixed := [name for name in given if name not in UPDATABLE]:
         raise JaxkgError(
             f"An update cannot change {fixed[0]}. It takes {', '.join(UPDATABLE)}."
