@@ -104,7 +104,7 @@ def from_first(value: Any) -> Any:
 
 
 def is_loss_of_contact(error: BaseException) -> bool:
-    return any(sign in str(error) for sign in _LOSS_SIGNS)
+    return jax.process_count() > 1 and any(s in str(error) for s in _LOSS_SIGNS)
 
 
 def abandon(status: int) -> NoReturn:

@@ -37,13 +37,14 @@ def located(path: str | os.PathLike[str]) -> Location:
 
 
 def children(folder: Location) -> list[Location]:
-    return sorted(folder.iterdir()) if folder.is_dir() else []
+    # A bucket may list an empty object that stands for the folder itself.
+    return sorted(set(folder.iterdir()) - {folder}) if folder.is_dir() else []
 
 
 def files_in(path: Location) -> Iterator[Location]:
     """The file at `path`, or every file under it."""
     if path.is_dir():
-        for child in path.iterdir():
+        for child in children(path):
             yield from files_in(child)
     elif path.exists():
         yield path

@@ -88,25 +88,27 @@ def split(table: Any) -> Any:
     return Sharded(_constrained(jnp.pad(table, padding), 0), len(table))
 
 
-def built(make: Callable[[Int[Array, " ids"]], Array], count: int) -> Any:
-    """Within a compiled function: a long table, from `make(ids)` a block at a time."""
+def built(make: Callable[[Array, Array], Array], key: Array, count: int) -> Any:
+    """Within a compiled function: a table, a block of `make(key, ids)` at a time."""
     rows = -(-count // parts(count))
     block = min(rows, 2**12)
-    like = jax.eval_shape(make, jnp.arange(block))
+    like = jax.eval_shape(make, key, jnp.arange(block))
 
-    def fill(first: Any) -> Array:
+    def fill(key: Array, first: Any) -> Array:
         def write(index: Array, table: Array) -> Array:
             start = jnp.minimum(index * block, rows - block)
-            made = make(first + start + jnp.arange(block))
+            made = make(key, first + start + jnp.arange(block))
             return jax.lax.dynamic_update_slice_in_dim(table, made, start, 0)
 
         empty = jnp.zeros((rows, *like.shape[1:]), like.dtype)
         return jax.lax.fori_loop(0, -(-rows // block), write, empty)
 
     if parts(count) == 1:
-        return fill(0)
-    on_shard = _each_device(lambda: fill(jax.lax.axis_index(_AXIS) * rows))
-    return Sharded(on_shard(), count)
+        return fill(key, 0)
+    on_shard = _each_device(
+        lambda key: fill(key, jax.lax.axis_index(_AXIS) * rows), _WHOLE
+    )
+    return Sharded(on_shard(key), count)
 
 
 def joined(tree: PyTree) -> PyTree:
@@ -177,19 +179,22 @@ def shared_out(batch: PyTree) -> PyTree:
     return jax.tree.map(share, batch)
 
 
-def over_shards(work: Callable[[PyTree, Any], PyTree], tables: PyTree) -> PyTree:
-    """Stacks each device's `work(its rows, its first row's id)`.
+def over_shards(work: Callable[..., PyTree], tables: PyTree, *others: Any) -> PyTree:
+    """Stacks each device's `work(its rows, its first row's id, *others)`.
 
-    `tables` are of one length. If they are not split, there is one such call.
+    `tables` are of one length; if they are not split, there is one such call. `work`
+    must close over no array.
     """
     if not any(map(is_sharded, jax.tree.leaves(tables, is_leaf=is_sharded))):
-        return jax.tree.map(lambda x: x[None], work(tables, 0))
+        return jax.tree.map(lambda x: x[None], work(tables, 0, *others))
 
-    def on_shard(rows: PyTree) -> PyTree:
+    def on_shard(rows: PyTree, others: Any) -> PyTree:
         first = jax.lax.axis_index(_AXIS) * len(jax.tree.leaves(rows)[0])
-        return jax.tree.map(lambda x: x[None], work(rows, first))
+        return jax.tree.map(lambda x: x[None], work(rows, first, *others))
 
-    return _each_device(on_shard, _BY_ROW)(map_arrays(lambda t: t.padded, tables))
+    layouts = map_arrays(lambda x: _BY_ROW if is_sharded(x) else _WHOLE, others)
+    padded = map_arrays(lambda table: table.padded, tables)
+    return _each_device(on_shard, _BY_ROW, layouts)(padded, others)
 
 
 def take_rows(table: Any, ids: Int[Array, "..."]) -> Array:
@@ -201,7 +206,9 @@ def take_rows(table: Any, ids: Int[Array, "..."]) -> Array:
 
 @jax.jit
 def _take_sharded(table: Sharded, ids: Array) -> Array:
-    found = over_shards(lambda rows, first: take_rows(rows, ids - first), table)
+    found = over_shards(
+        lambda rows, first, ids: take_rows(rows, ids - first), table, ids
+    )
     return pinned(jnp.sum(found, axis=0, dtype=found.dtype))
 
 
@@ -218,7 +225,7 @@ def put_rows(table: Any, ids: Int[Array, " ids"], rows: Array) -> Any:
     return Sharded(on_shard(table.padded, ids, rows), table.count)
 
 
-def _each_device(function: Callable[..., Any], *inputs: PartitionSpec) -> Any:
+def _each_device(function: Callable[..., Any], *inputs: Any) -> Any:
     """Runs it on each device's part of the inputs, and joins the results by row."""
     return jax.shard_map(
         function, mesh=_mesh(), in_specs=inputs, out_specs=_BY_ROW, check_vma=False

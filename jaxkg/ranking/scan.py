@@ -6,7 +6,7 @@ devices each scans its own rows, and their counts or best answers are merged.
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,15 @@ class Scoring(Protocol):
     def query(self, *inputs: Any, **named: Any) -> PyTree: ...
 
     def compare(self, queries: Any, candidates: Any) -> Float[Array, "batch block"]: ...
+
+
+class _Asked(NamedTuple):
+    scoring: Scoring
+    queries: PyTree
+    excluded: Excluded | None
+
+    def scores(self, candidates: PyTree) -> Float[Array, "batch block"]:
+        return self.scoring.compare(self.queries, candidates)
 
 
 def candidate_count(scoring: Scoring) -> int:
@@ -72,34 +81,42 @@ def count_rivals(
 
     `owners` gives the query that each answer belongs to.
     """
-    queries, batch = scoring.query(*inputs), len(inputs[0])
-    block = _block_size(scoring, batch, block)
+    block = _block_size(scoring, len(inputs[0]), block)
     own = sharding.map_arrays(lambda rows: rows[answers], scoring.candidates)
-
-    def count(shard: PyTree, first: Array) -> Any:
-        # The answers are scored as a block of the same shape as every other, by the
-        # same kernel, so that equal vectors tie to the last bit.
-        place = jnp.arange(len(answers))
-        own_scores = jax.lax.map(
-            lambda ids: scoring.compare(queries, jax.tree.map(lambda x: x[ids], own)),
-            jnp.resize(place, (-(-len(answers) // block), block)),
-        )
-        target = own_scores[place // block, owners, place % block][:, None]
-
-        def fold(counts: Any, scores: Array, ids: Array) -> Any:
-            scores = scores[owners]
-            # One sum counts both: a block has fewer than 2**15 candidates.
-            codes = jnp.where(scores > target, 1 << 15, scores == target)
-            packed = jnp.sum(jnp.where(ids != answers[:, None], codes, 0), axis=1)
-            return counts[0] + (packed >> 15), counts[1] + (packed & (1 << 15) - 1)
-
-        zeros = jnp.zeros(len(answers), jnp.int32)
-        return _scan(
-            scoring, queries, shard, first, excluded, block, fold, (zeros,) * 2
-        )
-
-    (better, tied), finite = _over_candidates(count, scoring)
+    asked = _Asked(scoring, scoring.query(*inputs), excluded)
+    count = functools.partial(_count_in_shard, block=block)
+    (better, tied), finite = _over_candidates(count, asked, own, owners, answers)
     return sharding.pinned((better.sum(0), tied.sum(0), finite.all()))
+
+
+def _count_in_shard(
+    shard: PyTree,
+    first_id: Array,
+    asked: _Asked,
+    own: PyTree,
+    owners: Array,
+    answers: Array,
+    *,
+    block: int,
+) -> Any:
+    # The answers are scored as a block of the same shape as every other, by the same
+    # kernel, so that equal vectors tie to the last bit.
+    place = jnp.arange(len(answers))
+    own_scores = jax.lax.map(
+        lambda ids: asked.scores(jax.tree.map(lambda rows: rows[ids], own)),
+        jnp.resize(place, (-(-len(answers) // block), block)),
+    )
+    target = own_scores[place // block, owners, place % block][:, None]
+
+    def fold(counts: Any, scores: Array, ids: Array) -> Any:
+        scores = scores[owners]
+        # One sum counts both: a block has fewer than 2**15 candidates.
+        codes = jnp.where(scores > target, 1 << 15, scores == target)
+        packed = jnp.sum(jnp.where(ids != answers[:, None], codes, 0), axis=1)
+        return counts[0] + (packed >> 15), counts[1] + (packed & (1 << 15) - 1)
+
+    zeros = jnp.zeros(len(answers), jnp.int32)
+    return _scan(shard, first_id, asked, block, fold, (zeros, zeros))
 
 
 @functools.partial(jax.jit, static_argnames=("k", "block"))
@@ -113,7 +130,7 @@ def top_k(
     block: int | None = None,
 ) -> tuple[Float[Array, "batch k"], Int[Array, "batch k"], Bool[Array, ""]]:
     """The best scores in order (-inf past the last eligible), their ids, finiteness."""
-    queries, batch = scoring.query(*inputs), len(inputs[0])
+    asked, batch = _Asked(scoring, scoring.query(*inputs), excluded), len(inputs[0])
     block = _block_size(scoring, batch, block)
 
     def merged(scores: Any, ids: Any) -> tuple[Array, Array]:
@@ -124,18 +141,18 @@ def top_k(
         found, places = jax.lax.top_k(scores, min(k, block))
         return merged([best[0], found], [best[1], ids[places]])
 
-    def search(shard: PyTree, first: Array) -> Any:
+    def search(shard: PyTree, first_id: Array, asked: _Asked) -> Any:
         nothing = jnp.full((batch, k), -jnp.inf), jnp.full((batch, k), -1)
-        return _scan(scoring, queries, shard, first, excluded, block, fold, nothing)
+        return _scan(shard, first_id, asked, block, fold, nothing)
 
-    (scores, ids), finite = sharding.pinned(_over_candidates(search, scoring))
+    (scores, ids), finite = sharding.pinned(_over_candidates(search, asked))
     best = merged(list(scores), list(ids)) if len(ids) > 1 else (scores[0], ids[0])
     return sharding.pinned((*best, finite.all()))
 
 
-def _over_candidates(work: Callable[[PyTree, Array], Any], scoring: Scoring) -> Any:
-    candidates = sharding.map_arrays(sharding.split, scoring.candidates)
-    return sharding.over_shards(work, candidates)
+def _over_candidates(work: Callable[..., Any], asked: _Asked, *others: Any) -> Any:
+    candidates = sharding.map_arrays(sharding.split, asked.scoring.candidates)
+    return sharding.over_shards(work, candidates, asked, *others)
 
 
 def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:
@@ -150,33 +167,35 @@ def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:
 
 
 def _scan(
-    scoring: Scoring,
-    queries: PyTree,
     shard: PyTree,
     first_id: Array,
-    excluded: Excluded | None,
+    asked: _Asked,
     block: int,
     fold: Callable[[Any, Array, Array], Any],
     initial: Any,
 ) -> tuple[Any, Bool[Array, ""]]:
     """Folds a shard's scores, in which those that do not compete are -inf."""
-    rows, count = len(jax.tree.leaves(shard)[0]), candidate_count(scoring)
+    rows, count = len(jax.tree.leaves(shard)[0]), candidate_count(asked.scoring)
+    # A shard's padding is zeros, which a cosine, say, cannot score.
+    is_padded = count % sharding.parts(count)
 
     def visit(carry: Any, due: Array) -> tuple[Any, Array]:
         start = jnp.minimum(due, rows - block)  # The last block overlaps.
         candidates = jax.tree.map(
             lambda rows: jax.lax.dynamic_slice_in_dim(rows, start, block), shard
         )
-        scores = scoring.compare(queries, candidates)
+        scores = asked.scores(candidates)
         ids = first_id + start + jnp.arange(block)
-        eligible = (ids >= first_id + due) & (ids < count)
-        if excluded is not None:
-            eligible &= ~excluded.among(first_id + start, scores.shape)
-        # A shard's padding is zeros, which a cosine, say, cannot score.
-        is_padded = count % sharding.parts(count)
-        total = jnp.sum(jnp.where(ids < count, scores, 0) if is_padded else scores)
+        eligible, checked = ids >= first_id + due, scores
+        if is_padded:
+            eligible, checked = (
+                eligible & (ids < count),
+                jnp.where(ids < count, scores, 0),
+            )
+        if asked.excluded is not None:
+            eligible &= ~asked.excluded.among(first_id + start, scores.shape)
         folded = fold(carry, jnp.where(eligible, scores, -jnp.inf), ids)
-        return folded, jnp.isfinite(total)
+        return folded, jnp.isfinite(jnp.sum(checked))
 
     result, finite = jax.lax.scan(visit, initial, jnp.arange(0, rows, block))
     return result, jnp.all(finite)

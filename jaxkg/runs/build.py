@@ -89,10 +89,10 @@ def _first_vectors(scorer: Scorer, key: Array, count: int, dim: int) -> Any:
     if count <= _MOST_DRAWN_AT_ONCE:
         return scorer.init_entities(key, count)[:, :dim]
 
-    def row(entity: Array) -> Array:  # Its own key makes it the same on any devices.
+    def row(key: Array, entity: Array) -> Array:  # The same on any devices.
         return scorer.init_entities(jax.random.fold_in(key, entity), 1)[0, :dim]
 
-    return sharding.built(jax.vmap(row), count)
+    return sharding.built(jax.vmap(row, (None, 0)), key, count)
 
 
 def _build_scorer(settings: Settings, dim: int, rngs: nnx.Rngs) -> Scorer:

@@ -2,11 +2,11 @@
 
 import contextlib
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxkg import cluster
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import Location, copy, is_remote, located
 
@@ -15,7 +15,7 @@ from jaxkg.locations import Location, copy, is_remote, located
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a path to write, which then takes the place of `path` in one step."""
     target = Path(path).expanduser()
-    draft = target.with_name(f".{os.getpid()}.{target.name}")
+    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:
         with naming_failure(target):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -34,6 +34,8 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 @contextlib.contextmanager
 def delivering(path: str | os.PathLike[str]) -> Iterator[Path]:
     """`replacing` for a result, which may go to a bucket, and one process writes."""
+    from jaxkg import cluster  # It loads JAX, which `inspect` does without.
+
     if cluster.is_first() and not is_remote(path):
         with replacing(path) as draft:
             yield draft

@@ -1,6 +1,8 @@
 """Arrays on disk or in a bucket. The only module that knows Orbax."""
 
 import contextlib
+import os
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -187,6 +189,8 @@ def _restored(arrays: dict[str, Any], name: str, like: Any) -> Any:
         return sharding.Sharded(arrays[name], like.count)
     # Each array's host copy is freed before the next one is moved.
     array = arrays.pop(name) if like.size else np.zeros(like.shape, like.dtype)
+    if like.ndim and not _is_key(like):
+        array = array[: like.shape[0]]  # Less any padding.
     moved = jax.block_until_ready(sharding.fed(array))
     return jax.random.wrap_key_data(moved) if _is_key(like) else moved
 
@@ -206,8 +210,8 @@ def _reading(path: Location) -> Iterator[None]:
     except Exception as error:  # Orbax and TensorStore raise many types.
         # A checkpoint is not given up for a fault that may pass.
         if any(s in str(error) for s in ("UNAVAILABLE", "RESOURCE_EXHAUSTED")):
-            raise JaxkgError(f"Cannot read {path}: {_first_line(error)}") from None
-        raise Damaged(f"{path} is damaged: {_first_line(error)}") from None
+            raise JaxkgError(f"Cannot read {path}: {_cause(error)}") from None
+        raise Damaged(f"{path} is damaged: {_cause(error)}") from None
 
 
 @contextlib.contextmanager
@@ -217,8 +221,11 @@ def _naming_failure(path: Location) -> Iterator[None]:
     except (OSError, ValueError) as error:
         if cluster.is_loss_of_contact(error):
             raise
-        raise JaxkgError(f"Cannot write {path}: {_first_line(error)}") from None
+        raise JaxkgError(f"Cannot write {path}: {_cause(error)}") from None
 
 
-def _first_line(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    # TensorStore names the system's error last, after a long path.
+    if number := re.search(r"os_error_code='(\d+)'", str(error)):
+        return f"{os.strerror(int(number[1]))}."
     return (str(error) or type(error).__name__).splitlines()[0][:200]

@@ -1,0 +1,155 @@
+"""Trains, resumes, ranks and predicts on generated graphs of growing size.
+
+    python benchmarks/large_graph.py [--entities=50000,500000,5000000]
+
+A graph has four triples an entity. Each size runs in a fresh process: ComplEx at dim
+128 with SymCL, stopped by Ctrl-C halfway and resumed, then 1,000 test triples ranked,
+some of them also by NumPy, and a prediction. Times are CPU seconds.
+"""
+
+import contextlib
+import multiprocessing
+import resource
+import signal
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from absl import app, flags
+from tabulate import tabulate
+
+import jaxkg
+from jaxkg.runs import link_data
+from jaxkg.runs.evaluation import Evaluator
+from jaxkg.training.history import History
+
+ENTITIES = flags.DEFINE_list("entities", "50000,500000,5000000", "The graphs' sizes.")
+STEPS = flags.DEFINE_integer("steps", 320, "Training steps.")
+RELATIONS, TEST, VALID, CHECKED = 200, 1000, 100, 5
+
+
+def write_graph(folder: Path, entities: int, test: int = TEST) -> None:
+    """Every entity is a head four times. Tails and relations have hubs."""
+    rng, count = np.random.default_rng(0), 4 * entities + test + VALID
+    ids = [np.arange(count) % entities]
+    ids += [(n * rng.random(count) ** 3).astype(int) for n in (RELATIONS, entities)]
+    columns = [
+        pc.binary_join_element_wise(prefix, pa.array(column).cast("string"), "_")
+        for prefix, column in zip(("entity", "relation", "entity"), ids, strict=True)
+    ]
+    table = pa.table(columns, names=["h", "r", "t"])
+    held = table[4 * entities :]
+    splits = {"train": table[: 4 * entities], "test": held[:test], "valid": held[test:]}
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter="\t", quoting_style="none"
+    )
+    folder.mkdir()
+    for name, rows in splits.items():
+        pyarrow.csv.write_csv(rows, folder / f"{name}.tsv", options)
+
+
+def peak_gib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # On Linux.
+
+
+def in_fresh_process(job: Any, *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job, *arguments).result()
+
+
+def timed(owner: Any, name: str, seconds: list[float]) -> Any:
+    original = getattr(owner, name)
+
+    def timing(*arguments: Any, **options: Any) -> Any:
+        start = time.process_time()
+        result = original(*arguments, **options)
+        seconds.append(time.process_time() - start)
+        return result
+
+    return mock.patch.object(owner, name, timing)
+
+
+def check_tail_ranks(run: Any) -> None:
+    """Brute force, allowing only for scores that float32 cannot tell apart."""
+    encoded, known = run.trained.encoded, run.dataset.known
+    vectors, triples = (
+        np.asarray(encoded.candidates.vectors),
+        run.dataset.test[:CHECKED],
+    )
+    ranks = run.trained.setup.evaluator.ranks(encoded, triples).mean
+    for (head, relation, tail), rank in zip(triples, ranks, strict=False):
+        h, r = (
+            x[:64] + 1j * x[64:]
+            for x in (vectors[head], np.asarray(encoded.relations[relation]))
+        )
+        scores = vectors @ np.concatenate([(h * r).real, (h * r).imag])
+        own, blur = scores[tail], 1e-6 * np.abs(h * r).sum() * abs(vectors[tail]).max()
+        scores[known[(known[:, 0] == head) & (known[:, 1] == relation), 2]] = -np.inf
+        least, most = 1 + np.sum(scores > own + blur), 1 + np.sum(scores >= own - blur)
+        print(f"Rank {rank:,}; by NumPy {least:,} to {most:,}.", flush=True)
+        assert least <= rank <= most
+
+
+def measure(folder: Path, steps: int) -> dict[str, float]:
+    settings = {"model.dim": 128, "train.max_steps": steps}
+    add, marks = History.add, []
+    reading: list[float] = []
+    merging: list[float] = []
+    ranking: list[float] = []
+
+    def adding(history: History, *measured: Any) -> None:
+        add(history, *measured)
+        marks.append((history.step, time.process_time()))
+        if len(reading) == 1 and history.step >= steps // 2:
+            signal.raise_signal(signal.SIGINT)
+
+    def train() -> Any:
+        return jaxkg.train(folder / "data", folder / "run", settings=settings)
+
+    with (
+        mock.patch.object(History, "add", adding),
+        timed(link_data, "read_as_given", reading),
+        timed(link_data, "prepared", merging),
+        timed(Evaluator, "metrics", ranking),
+    ):
+        with contextlib.suppress(KeyboardInterrupt):
+            train()
+        first_peak = peak_gib()
+        run = train()
+    start = time.process_time()
+    assert len(run.predict(head="entity_1", relation="relation_0")) == 10
+    predicting, peak = time.process_time() - start, peak_gib()
+    assert run.metrics["test"]["count"] == 2 * TEST and run.settings.symcl.weight
+    check_tail_ranks(run)
+    taken, seconds = np.diff(marks, axis=0).T
+    return {
+        "load, s": reading[0] + merging[0],
+        "step, ms": 1000 * float(np.median(seconds / taken)),
+        "test metrics, s": ranking[0],
+        "predict, s": predicting,
+        "peak when stopped, GiB": first_peak,
+        "peak, GiB": peak,
+    }
+
+
+def main(_: list[str]) -> None:
+    rows = []
+    for entities in map(int, ENTITIES.value):
+        with tempfile.TemporaryDirectory() as scratch:
+            in_fresh_process(write_graph, Path(scratch, "data"), entities)
+            measured = in_fresh_process(measure, Path(scratch), STEPS.value)
+        rows.append({"entities": entities, **measured})
+    print(tabulate(rows, "keys", floatfmt=".2f", intfmt=","))
+    slower = rows[-1]["step, ms"] / rows[0]["step, ms"]
+    print(f"A step on the last graph takes {slower:.2f} times one on the first.")
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,160 @@
+"""Kills, full disks, damage and lost processes: the last good state survives."""
+
+import json
+import resource
+import signal
+
+import pytest
+
+import jaxkg
+from jaxkg import cluster
+from jaxkg.cli.main import run as run_command
+from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.training.history import History
+from tests import small_graph as cube
+from tests.cloud.conftest import free_address
+from tests.runs.test_reproducibility import interrupt, outcome
+
+OFTEN = {"train.checkpoint_seconds": 0, "train.epochs": 8}
+
+
+def read_until(process, start):
+    assert any(line.startswith(start) for line in process.stderr)
+
+
+def truncate(folder):
+    for path in filter(lambda path: path.is_file(), folder.rglob("d/*")):
+        path.write_bytes(path.read_bytes()[:10])
+
+
+@pytest.fixture(scope="module")
+def unbroken(cube_folder):
+    return outcome(cube.train_run(cube_folder, None, OFTEN))
+
+
+def test_a_killed_run_ends_with_the_same_bits(
+    unbroken, cube_folder, tmp_path, start, capsys
+):
+    flags = cube.plain_flags(OFTEN)
+    for epoch in ("Epoch 2", "Epoch 5"):  # A save begins just after each such line.
+        process = start(
+            "-m",
+            "jaxkg",
+            "train",
+            cube_folder,
+            f"--out={tmp_path}",
+            *flags,
+            same_bits=True,
+        )
+        read_until(process, epoch)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
+    assert "Resuming from step" in capsys.readouterr().err
+
+
+def test_a_full_disk_is_named_and_loses_no_checkpoint(
+    unbroken, cube_folder, tmp_path, capsys
+):
+    step = interrupt(cube_folder, tmp_path, OFTEN, blocks=3)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))  # No table fits.
+    try:
+        with pytest.raises(jaxkg.JaxkgError, match=r"Cannot write .*File too large"):
+            cube.train_run(cube_folder, tmp_path, OFTEN)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    capsys.readouterr()
+    assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
+    assert f"Resuming from step {step}." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("pattern", ["best-*", "[0-9]*"])
+def test_with_every_checkpoint_damaged_a_run_starts_again(
+    unbroken, cube_folder, tmp_path, capsys, pattern
+):
+    interrupt(cube_folder, tmp_path, OFTEN, blocks=5)
+    for folder in tmp_path.glob(f"checkpoints/fit/{pattern}"):
+        truncate(folder)
+    assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
+    notes = capsys.readouterr().err
+    assert "is damaged" in notes and "Resuming" not in notes
+
+
+def test_the_model_is_saved_before_evaluation_and_retrained_only_if_damaged(
+    unbroken, cube_folder, tmp_path, monkeypatch, capsys
+):
+    with monkeypatch.context() as patch:
+        patch.delattr("jaxkg.runs.evaluation.Evaluator.metrics")
+        for _ in ("trains", "does not"):
+            capsys.readouterr()
+            with pytest.raises(AttributeError):
+                cube.train_run(cube_folder, tmp_path, OFTEN)
+    assert "Resuming" not in capsys.readouterr().err
+    truncate(tmp_path / "checkpoints/fit/result")
+    assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
+    assert "Resuming" in capsys.readouterr().err
+
+
+def test_without_room_for_copies_the_best_weights_lie_on_disk(
+    cube_folder, tmp_path, monkeypatch
+):
+    changes = {"train.epochs": 12, "train.learning_rate": 1}
+    expected = cube.train_run(cube_folder, None, changes)
+    scores = [row["valid_mrr"] for row in expected.history]
+    assert scores.index(max(scores)) < 4  # Before the interruption.
+    monkeypatch.setattr("jaxkg.training.room.host_bytes", lambda: 30_000)
+    monkeypatch.setattr("jaxkg.runs.memory.device_bytes", lambda: 2**30)
+    monkeypatch.delattr("jaxkg.training.loop._copy")
+    interrupt(cube_folder, tmp_path, changes, blocks=9)
+    assert len([*tmp_path.glob("checkpoints/fit/best-*")]) == 1
+    assert outcome(cube.train_run(cube_folder, tmp_path, changes)) == outcome(expected)
+
+
+def test_an_epochs_end_is_saved_sooner_than_its_middle(cube_folder, monkeypatch):
+    steps, now = [], [0]
+    monkeypatch.setattr(Checkpoints, "save", lambda _, step, *rest: steps.append(step))
+    add = History.add
+
+    def adding(history, count, *measured):
+        now[0] += count  # A second a step.
+        add(history, count, *measured)
+
+    clock = type("Clock", (), {"monotonic": lambda: now[0]})
+    monkeypatch.setattr("jaxkg.training.loop.time", clock)
+    monkeypatch.setattr(History, "add", adding)
+    cube.train_run(cube_folder, None, {"train.checkpoint_seconds": 40})
+    assert steps == [25, 50, 75]
+
+
+def test_losing_a_process_ends_the_other_and_the_run_resumes(
+    cube_folder, tmp_path, start, capsys
+):
+    changes = {"train.epochs": 100, "train.patience": 100, "train.batch_size": 400}
+    interrupt(cube_folder, tmp_path, changes, blocks=1)
+    command = ["train", cube_folder, f"--out={tmp_path}", *cube.plain_flags(changes)]
+    job = [f"--coordinator={free_address()}", "--processes=2"]
+    first, second = (
+        start("-m", "jaxkg", *command, *job, f"--process_id={i}") for i in range(2)
+    )
+    read_until(first, "Epoch 3")
+    second.kill()
+    output, errors = first.communicate(timeout=120)
+    assert (first.returncode, output) == (75, ""), errors
+    assert "Lost another process" in errors and "Traceback" not in errors
+
+    assert run_command([*map(str, command), "--json"]) == 0
+    output, errors = capsys.readouterr()
+    assert "Resuming from step" in errors and json.loads(output)["test"]["count"] == 40
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ({"processes": 2}, "Give all of --coordinator"),
+        ({"coordinator": "127.0.0.1", "processes": 2, "process_id": 0}, "HOST:PORT"),
+    ],
+)
+def test_incomplete_flags_are_refused_before_any_connection(flags, named):
+    with pytest.raises(jaxkg.JaxkgError, match=named):
+        cluster.join(**flags)
