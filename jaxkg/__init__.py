@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxkg.reports.page import report
     from jaxkg.runs.build import register_scorer
     from jaxkg.runs.loading import load
+    from jaxkg.runs.sweeps.sweep import sweep
     from jaxkg.runs.train import train
     from jaxkg.runs.updating.update import update
 
@@ -24,6 +25,7 @@ __all__ = [
     "load",
     "register_scorer",
     "report",
+    "sweep",
     "train",
     "update",
 ]
@@ -36,6 +38,7 @@ _HOMES = {
     "load": "runs.loading",
     "register_scorer": "runs.build",
     "report": "reports.page",
+    "sweep": "runs.sweeps.sweep",
     "train": "runs.train",
     "update": "runs.updating.update",
 }

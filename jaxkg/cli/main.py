@@ -1,6 +1,7 @@
 """The entry point: finds the command, runs it, and turns mistakes into messages."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 import sys
@@ -10,12 +11,14 @@ from importlib import metadata
 from pathlib import Path
 
 from jaxkg.cache import cache_folder
-from jaxkg.cli import answering, reporting, training
-from jaxkg.cli.flags import parse
+from jaxkg.cli import answering, reporting, sweeping, training
+from jaxkg.cli.flags import JOINING, parse
 from jaxkg.cli.help import command_help, overview, usage
 from jaxkg.errors import JaxkgError, suggestion
 
-COMMANDS = training.COMMANDS | answering.COMMANDS | reporting.COMMANDS
+COMMANDS = (
+    training.COMMANDS | answering.COMMANDS | sweeping.COMMANDS | reporting.COMMANDS
+)
 _TRY_AGAIN = 75  # EX_TEMPFAIL.
 _LOST = "jaxkg: Lost another process of this job. Start them all again to resume."
 
@@ -65,7 +68,8 @@ def _dispatch(argv: list[str]) -> None:
             f"The commands are {', '.join(COMMANDS)}."
         )
     elif {"--help", "-h"} & set(rest):
-        print(command_help(name, COMMANDS[name]))
+        listed = {**COMMANDS[name].options, **JOINING}
+        print(command_help(name, dataclasses.replace(COMMANDS[name], options=listed)))
     else:
         command = COMMANDS[name]
         arguments, options, joining = parse(command, rest)

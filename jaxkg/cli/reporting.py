@@ -10,14 +10,24 @@ from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
 
-def inspect(data: str, settings: dict[str, Any], json: bool = False) -> None:
+def inspect(
+    *data: str, settings: dict[str, Any], out: str | None = None, json: bool = False
+) -> None:
     """Counts and checks a graph, before any training."""
-    found = jaxkg.inspect(data, settings=settings)
-    print(json_format.dumps(found) if json else found)
+    if len(data) > 1 and (json or not out):
+        raise JaxkgError(
+            "Give one DATA. Only a page compares several: --out=data.html, without "
+            "--json."
+        )
+    found = [jaxkg.inspect(one, settings=settings) for one in data]
+    if out:
+        report(*found, out=out)
+    if json or not out:
+        print(json_format.dumps(found[0]) if json else found[0])
 
 
-def report(*runs: str, out: str | None = None) -> None:
-    """Writes one HTML page about one or more runs, or a folder of them."""
+def report(*runs: Any, out: str | None = None) -> None:
+    """Writes one HTML page about runs, sweeps, or folders of runs."""
     if not out:
         raise JaxkgError("Name the page to write, as in --out=report.html.")
     jaxkg.report(*runs, out=out)
@@ -26,7 +36,12 @@ def report(*runs: str, out: str | None = None) -> None:
 
 COMMANDS = {
     "inspect": Command(
-        inspect, "DATA", JSON, settings=("seed", "data.", "eval.relations")
+        inspect,
+        "DATA ...",
+        {"out": Option(str, "Write an .html page, with charts, instead."), **JSON},
+        settings=("seed", "data.", "eval.relations"),
     ),
-    "report": Command(report, "RUN ...", {"out": Option(str, "The .html file.")}),
+    "report": Command(
+        report, "RUN_OR_SWEEP ...", {"out": Option(str, "The .html file.")}
+    ),
 }

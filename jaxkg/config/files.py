@@ -53,8 +53,9 @@ def read_published(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The figures that a recipe states for itself; they are never inherited."""
     with reading_toml(path) as document:
         published = document.get("published", {})
-        if not isinstance(published, dict):
-            raise JaxkgError("published must be a table, such as {mrr = 0.35}.")
+        tables = isinstance(published, dict) and [published, published.get("symcl", {})]
+        if not tables or not all(isinstance(table, dict) for table in tables):
+            raise JaxkgError("published and its symcl are tables, such as {mrr = 0.3}.")
         return published
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxkg.reports import plots
+from jaxkg.reports.data_charts import ordered_bands
 from jaxkg.reports.tables import Table, headed, heading, printable
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.results import Metrics
@@ -111,7 +112,7 @@ def learning_curves(entries: Sequence[Entry]) -> list[plots.Chart]:
 def by_degree(entries: Sequence[Entry]) -> list[plots.Chart]:
     rows = {entry.name: entry.rows("degrees") for entry in entries}
     bands = {row["degree"] for row in itertools.chain(*rows.values())}
-    ordered = sorted(bands, key=lambda band: int(band.partition("-")[0]))
+    ordered = ordered_bands(bands)
     label = "Training facts of the entity to be found"
     return [
         plots.columns(title, label, ordered, _series(rows, "degree", measure))

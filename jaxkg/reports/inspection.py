@@ -1,13 +1,15 @@
 """`inspect`: whether a graph is sound, and what it is like. It needs no JAX."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxkg.config.settings import Settings
-from jaxkg.data.dataset import Dataset
+from jaxkg.data.dataset import SPLITS, Dataset
+from jaxkg.data.degrees import degree_bands, degrees
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labelled_loading import labelled_files, load_labelled_graph
 from jaxkg.data.loading import prepared, read_as_given
@@ -38,12 +40,16 @@ def inspect(data: Any, *, settings: Mapping[str, Any] | None = None) -> Inspecti
         graph = read_as_given(data, chosen.data)
         name, reason = suited_preset(graph)
         graph = _split(graph, chosen)
-    return Inspection(describe(graph), preset={"name": name, "reason": reason})
+    found = Inspection(describe(graph), preset={"name": name, "reason": reason})
+    if isinstance(data, str | os.PathLike):
+        found.name = os.fspath(data)
+    return found
 
 
 def describe(graph: Dataset | LabelledGraph) -> Inspection:
     dataset = graph.graph if isinstance(graph, LabelledGraph) else graph
     found = Inspection(statistics(dataset), notes=list(dataset.notes))
+    found["triple_degrees"] = _triple_degrees(dataset)
     found["symmetric_structures"] = _structures(dataset)
     if isinstance(graph, LabelledGraph):
         train, test = (
@@ -71,6 +77,21 @@ def _split(given: Dataset, settings: Settings) -> Dataset:
         dataset = prepared(given, whole, seed=settings.seed)
         notes = (*dataset.notes, f"Training would stop here: {refusal}")
         return dataclasses.replace(dataset, notes=notes)
+
+
+def _triple_degrees(dataset: Dataset) -> dict[str, dict[str, int]]:
+    """Each split's triples, by the mean training degree of their ends, rounded down."""
+    of_entities = degrees(dataset.train, len(dataset.entities))
+    return {
+        split: {
+            band: int(inside.sum())
+            for band, inside in degree_bands(
+                (of_entities[triples[:, 0]] + of_entities[triples[:, 2]]) // 2
+            ).items()
+        }
+        for split in SPLITS
+        if len(triples := getattr(dataset, split))
+    }
 
 
 def _structures(dataset: Dataset) -> list[dict[str, Any]]:

@@ -26,6 +26,8 @@ class Inspection(Result):
     """What `jaxkg inspect --json` prints. Its tables are `summary`, `splits`,
     `relations`, `degrees`, `lookalikes`, `symmetric_structures` and `classes`."""
 
+    name = "data"  # What a report calls it.
+
     def tables(self) -> dict[str, list[dict[str, Any]]]:
         return {
             "summary": [{name: self[name] for name in _COUNTS}],

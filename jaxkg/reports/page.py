@@ -1,4 +1,4 @@
-"""`report`: one self-contained HTML page about one or more runs."""
+"""`report`: one self-contained HTML page about runs, sweeps and graphs."""
 
 import dataclasses
 import os
@@ -12,18 +12,24 @@ from markupsafe import Markup
 
 from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
+from jaxkg.locations import Location, located
 from jaxkg.progress import say
-from jaxkg.reports import comparison, plots
+from jaxkg.reports import comparison, sweep_charts, sweep_tables
 from jaxkg.reports.comparison import Entry
+from jaxkg.reports.data_charts import degree_charts, structure_charts
 from jaxkg.reports.embedding_map import embedding_map
 from jaxkg.reports.inspection import describe
+from jaxkg.reports.inspection_tables import Inspection
 from jaxkg.reports.samples import sample_answers
 from jaxkg.reports.tables import printable
 from jaxkg.runs.classes.run import ClassRun
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.loading import load
+from jaxkg.runs.results import Result
 from jaxkg.runs.run import Run
-from jaxkg.runs.writing import write_text
+from jaxkg.runs.sweeps.folder import SweepFolder
+from jaxkg.runs.sweeps.results import SweepResults
+from jaxkg.runs.writing import delivering
 
 _MOST_DETAILED = 6
 
@@ -42,15 +48,22 @@ class Page:
 
 
 def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
-    """Describes runs side by side.
+    """Describes runs side by side, and sweeps and inspected graphs.
 
     Args:
-        runs: Runs, run folders, folders of runs, or lists of them.
+        runs: Runs, run folders, folders of runs, sweeps, sweep folders, what
+            `inspect` returns, or lists of them.
         out: The .html file to write.
     """
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise JaxkgError(f"Cannot write {out}: end it in .html.")
-    entries = _entries(runs)
+    given = [one for r in runs for one in (r if isinstance(r, list | tuple) else [r])]
+    if not given:
+        raise JaxkgError("Give at least one run to report on.")
+    subjects = [_opened_if_sweep(one) for one in given]
+    sweeps = [one for one in subjects if isinstance(one, SweepResults)]
+    inspections = [one for one in subjects if isinstance(one, Inspection)]
+    entries = _entries(one for one in subjects if not isinstance(one, Result))
     detailed = entries
     if len(entries) > _MOST_DETAILED:
         detailed = sorted(entries, key=_validation_score, reverse=True)[:_MOST_DETAILED]
@@ -68,14 +81,50 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
         trim_blocks=True,
     )
     html = environment.get_template("page.html").render(
+        sweeps=list(map(_sweep_sections, sweeps)),
+        data=inspections and _data_sections(inspections),
+        names=[e.name for e in entries] + [printable(s.path.name) for s in sweeps],
         entries=entries,
         detailed=detailed,
         overview=comparison.overview(entries),
         graphs=[graph.sections() for graph in graphs.values()],
     )
     if out is not None:
-        write_text(out, html)
+        with delivering(out) as draft:
+            draft.write_text(html, encoding="utf-8")
     return Page(html)
+
+
+def _opened_if_sweep(given: Any) -> Any:
+    is_sweep = isinstance(given, str | os.PathLike) and SweepFolder(given).is_sweep()
+    return SweepResults(SweepFolder(given)) if is_sweep else given
+
+
+def _sweep_sections(results: SweepResults) -> dict[str, Any]:
+    return {
+        "name": printable(results.path.name),
+        "overview": sweep_tables.overview(results),
+        "remarks": sweep_tables.remarks(results),
+        "differences": sweep_charts.differences(results),
+        "groups": [
+            {
+                "table": sweep_tables.variants_table(results, group, wide=True),
+                "charts": sweep_charts.sensitivity(results, group),
+            }
+            for group in sweep_tables.started_groups(results)
+        ],
+    }
+
+
+def _data_sections(inspections: list[Inspection]) -> dict[str, Any]:
+    names = [printable(found.name) for found in inspections]
+    if len(set(names)) < len(names):
+        names = [f"{name} {number}" for number, name in enumerate(names, 1)]
+    graphs = dict(zip(names, inspections, strict=True))
+    return {
+        "structures": structure_charts(graphs),
+        "graphs": [(n, degree_charts(g), g.sections()) for n, g in graphs.items()],
+    }
 
 
 @dataclass
@@ -99,12 +148,8 @@ class _Graph:
 
     def sections(self) -> dict[str, Any]:
         found = describe(self.data)
-        entries, bands = self.entries, found["degrees"]["bands"]
+        entries = self.entries
         names = {row["relation"]: row["name"] for row in found["by_relation"]}
-        shares = {
-            f"{row['hops']}-hop": 100 * row["share"]
-            for row in found["symmetric_structures"]
-        }
         return {
             "models": self.models,
             "curves": comparison.learning_curves(entries),
@@ -114,12 +159,7 @@ class _Graph:
                 "class": comparison.by_label(entries, "class", str),
             },
             "statistics": found.sections(),
-            "data_charts": [
-                plots.columns("Entities by degree", "Facts", list(bands), {"": bands}),
-                plots.columns(
-                    "Symmetric structures, % of walks", "", list(shares), {"": shares}
-                ),
-            ],
+            "data_charts": degree_charts(found) + structure_charts({"": found}),
         }
 
 
@@ -137,21 +177,19 @@ def _validation_score(entry: Entry) -> float:
 
 def _entries(runs: Iterable[Any]) -> list[Entry]:
     """Each run once, named by as much of the end of its path as tells it apart."""
-    given = [one for r in runs for one in (r if isinstance(r, list | tuple) else [r])]
-    paths = [Path(r.path if isinstance(r, Run) else r).expanduser() for r in given]
+    paths = [located(r.path if isinstance(r, Run) else r) for r in runs]
     found = {run.path.resolve(): run for path in paths for run in _runs_in(path)}
-    if not found:
-        raise JaxkgError("Give at least one run to report on.")
     depth = 1
     while len({path.parts[-depth:] for path in found}) < len(found):
         depth += 1
+    opened = {p: run.opened("data", "text", "tensorboard") for p, run in found.items()}
     return [
         Entry(printable(str(Path(*path.parts[-depth:]))), folder, folder.metrics())
-        for path, folder in found.items()
+        for path, folder in opened.items()
     ]
 
 
-def _runs_in(path: Path) -> list[RunFolder]:
+def _runs_in(path: Location) -> list[RunFolder]:
     """The run at `path`, or else the finished runs under it."""
     folder = RunFolder(path)
     inside = [] if not path.is_dir() or folder.manifest() else folder.runs_inside()

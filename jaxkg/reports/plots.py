@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from jaxkg.reports.tables import printable
 
@@ -32,9 +32,12 @@ _STYLE = {
     "grid.color": "#e5e5e5",
     "legend.frameon": False,
 }
+_SLANT: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 # For each run or series, its value at each place along the axis.
 Series = Mapping[str, Mapping[str, float]]
+# At each place, a mean and half the width of its interval.
+Estimates = Mapping[str, tuple[float, float]]
 
 
 @dataclass
@@ -54,12 +57,19 @@ def curves(title: str, series: Mapping[str, Mapping[int, float]]) -> Chart:
     return chart
 
 
-def columns(title: str, label: str, groups: Sequence[str], series: Series) -> Chart:
+def columns(
+    title: str, label: str, groups: Sequence[str], series: Series, *, log: bool = False
+) -> Chart:
     with _drawing(title, list(series)) as (chart, axes):
         for places, values, width in _bars(groups, series):
             axes.bar(places, values, width)
-        slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(range(len(groups)), groups, **slant if len(groups) > 6 else {})
+        if log:
+            axes.set_yscale("log")
+            axes.set_ylim(bottom=1)
+            axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+        slant = _SLANT if len(groups) > 6 else {}
+        axes.set_xticks(range(len(groups)), groups, **slant)
         axes.set_xlabel(label)
         axes.grid(axis="y")
     return chart
@@ -74,6 +84,55 @@ def bars(title: str, groups: Mapping[str, str], series: Series) -> Chart:
         axes.set_yticks(range(len(groups)), [printable(g, 56) for g in groups.values()])
         axes.set(xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
         axes.grid(axis="x")
+    return chart
+
+
+def intervals(
+    title: str,
+    label: str,
+    places: Sequence[str],
+    series: Mapping[str, Estimates],
+    joined: bool,
+) -> Chart:
+    """Evenly spaced, since a grid's values are seldom on one scale."""
+    with _drawing(title, list(series)) as (chart, axes):
+        for number, points in enumerate(series.values()):
+            means, spreads = np.transpose([points.get(p, (np.nan, 0)) for p in places])
+            across = np.arange(len(places)) + 0.08 * (number - (len(series) - 1) / 2)
+            style = "o-" if joined else "o"
+            axes.errorbar(across, means, spreads, fmt=style, markersize=4, capsize=3)
+        names = [printable(place, 20) for place in places]
+        slant = _SLANT if sum(map(len, names)) > 40 else {}
+        axes.set_xticks(range(len(places)), names, **slant)
+        axes.set(xlabel=printable(label, 60), xlim=(-0.4, len(places) - 0.6))
+        axes.grid(axis="y")
+    return chart
+
+
+def gaps(title: str, estimates: Estimates) -> Chart:
+    """Differences with their intervals, one above another, against a line at zero."""
+    count = len(estimates)
+    with _drawing(title, [], (10, 1 + 0.27 * count)) as (chart, axes):
+        means, spreads = np.transpose(list(estimates.values()))
+        axes.axvline(0, color="#555555", linewidth=1)
+        axes.errorbar(means, range(count), xerr=spreads, fmt="o", capsize=3)
+        axes.set_yticks(range(count), [printable(name, 56) for name in estimates])
+        axes.set_ylim(count - 0.5, -0.5)
+        axes.grid(axis="x")
+    return chart
+
+
+def scatter(title: str, values: Sequence[Any], scores: Sequence[float]) -> Chart:
+    """Of numbers, on a logarithmic scale if they span a decade, or of names."""
+    with _drawing(title, []) as (chart, axes):
+        if isinstance(values[0], str):
+            values = [printable(value, 20) for value in values]
+        elif 0 < 10 * min(values) <= max(values):
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.plot(values, scores, "o", alpha=0.8)
+        axes.grid(axis="y")
     return chart
 
 

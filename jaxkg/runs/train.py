@@ -31,18 +31,18 @@ from jaxkg.runs.memory import naming_exhaustion
 from jaxkg.runs.tensorboard import require_tensorboard
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     """One kind of run. What `read` gives last has `fingerprint` and `save`."""
 
     kind: str
     read: Callable[[Any, str | None, dict[str, Any]], tuple[str, Settings, Any]]
     check: Callable[[Settings], None]
     choose: Callable[[Settings, Any], Settings]
-    train: Callable[[Any, Settings, RunFolder], None]
+    train: Callable[..., None]  # Takes the data, the settings and the folder.
     sizes: str  # The settings that its memory grows with.
 
 
-_LINKS = _Job(
+_LINKS = Job(
     "links",
     read_link_data,
     check_link_settings,
@@ -50,7 +50,7 @@ _LINKS = _Job(
     train_links,
     "train.batch_size, model.dim, train.negatives or eval.batch_size",
 )
-_CLASSES = _Job(
+_CLASSES = Job(
     "classes",
     read_class_data,
     check_class_settings,
@@ -105,12 +105,28 @@ def _train(
 ) -> None:
     folder = RunFolder(path)
     folder.require_writable(overwrite)
-    job = _CLASSES if wants_classes(data, preset, given) else _LINKS
+    job = job_for(data, preset, given)
     preset, asked, dataset = job.read(data, preset, given)
     job.check(asked)
     for note in idle_settings(asked, Settings().updated(read_preset(preset))):
         say(note)
     require_tensorboard(asked)
+    train_job(job, preset, asked, dataset, folder, overwrite)
+
+
+def job_for(data: Any, preset: str | None, given: dict[str, Any]) -> Job:
+    return _CLASSES if wants_classes(data, preset, given) else _LINKS
+
+
+def train_job(
+    job: Job,
+    preset: str,
+    asked: Settings,
+    dataset: Any,
+    folder: RunFolder,
+    overwrite: bool = False,
+) -> None:
+    """Starts or resumes a run, on data that is read and settings that are checked."""
     with (
         naming_exhaustion(job.sizes),
         folder.writing(overwrite=overwrite) as work,

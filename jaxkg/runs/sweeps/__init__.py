@@ -1,0 +1,1 @@
+"""Many runs in one process: a grid or a search, times seeds, and their statistics."""

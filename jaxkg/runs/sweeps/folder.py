@@ -1,0 +1,94 @@
+"""The sweep folder: its plan, and each trial's run with a record beside it.
+
+A trial's files are written only by the job that has claimed it, so many jobs can share
+the folder.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+from typing import Any
+
+from jaxkg.errors import JaxkgError
+from jaxkg.locations import Location, children, located, remove
+from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.locks import locked
+from jaxkg.runs.sweeps.plan import Group, Plan, Trial
+from jaxkg.runs.writing import delivering
+
+FORMAT = 1
+_MANIFEST = "sweep.json"
+
+# `identity`, `values`, the fingerprint of its `data`, and `status`: started, finished
+# (with `valid`, `test` and `curve`), pruned (with `curve`) or failed (with `error`).
+Record = dict[str, Any]
+
+
+class SweepFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = located(path)
+
+    def is_sweep(self) -> bool:
+        return (self.path / _MANIFEST).exists()
+
+    def require_writable(self) -> None:
+        # In this order, since another task may be starting the sweep just now.
+        used = any(path.name[0] != "." for path in children(self.path))
+        used |= self.path.exists() and not self.path.is_dir()
+        if used and not self.is_sweep():
+            raise JaxkgError(
+                f"{self.path} is not empty and is not a sweep. Choose another --out."
+            )
+
+    def plan(self) -> Plan:
+        path = self.path / _MANIFEST
+        stored = _read(path)
+        if stored.pop("format", None) != FORMAT:
+            raise JaxkgError(f"{path} is damaged, or from a newer jaxkg.")
+        try:
+            groups = [Group(**group) for group in stored.pop("groups")]
+            return Plan(groups, **stored)
+        except (KeyError, TypeError) as error:
+            raise JaxkgError(f"{path} is damaged: {error}") from None
+
+    def write_plan(self, plan: Plan) -> None:
+        _write(self.path / _MANIFEST, {"format": FORMAT, **dataclasses.asdict(plan)})
+
+    def run(self, trial: Trial) -> RunFolder:
+        return RunFolder(self.path / trial.name)
+
+    def record(self, trial: Trial) -> Record:
+        """Empty if no trial of this name was started."""
+        path = self._record_path(trial)
+        return _read(path) if path.exists() else {}
+
+    def current(self, trial: Trial) -> Record:
+        """Empty also if the record is of other settings."""
+        record = self.record(trial)
+        return record if record.get("identity") == trial.identity else {}
+
+    def write_record(self, trial: Trial, record: Record) -> None:
+        _write(self._record_path(trial), record)
+
+    def forget(self, trial: Trial) -> None:
+        remove(self._record_path(trial))
+        remove(self.run(trial).path)
+
+    def claim(self, trial: Trial) -> contextlib.AbstractContextManager[None]:
+        return locked(self.path / ".claims" / trial.name)
+
+    def _record_path(self, trial: Trial) -> Location:
+        return self.path / f"{trial.name}.json"
+
+
+def _read(path: Location) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise JaxkgError(f"{path} is damaged: {error}") from None
+
+
+def _write(path: Location, value: dict[str, Any]) -> None:
+    with delivering(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, default=str))

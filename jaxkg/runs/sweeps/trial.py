@@ -1,0 +1,102 @@
+"""Running one trial, and recording how it ended."""
+
+import dataclasses
+import functools
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jaxkg.config.settings import Settings
+from jaxkg.data.labelled_graph import LabelledGraph
+from jaxkg.data.labels import stratified
+from jaxkg.errors import JaxkgError
+from jaxkg.progress import say
+from jaxkg.runs.classes.job import METHODS, measure
+from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.sweeps.folder import Record, SweepFolder
+from jaxkg.runs.sweeps.inputs import Inputs
+from jaxkg.runs.sweeps.plan import Trial
+from jaxkg.runs.train import train_job
+from jaxkg.training.history import History
+
+_RANKING = ("mrr", "hits@1", "hits@3", "hits@10")
+# What a sweep records for each kind of run. It chooses by the first, unless told.
+METRICS = {
+    "links": (*_RANKING, *(f"unseen.{name}" for name in _RANKING)),
+    "classes": ("accuracy", "macro_f1"),
+}
+_VALIDATED_LABELS = 0.2
+
+Pruner = Callable[[list[float]], bool]
+
+
+class _Pruned(Exception):
+    """Its argument is the validations so far."""
+
+
+def run_trial(
+    folder: SweepFolder, trial: Trial, inputs: Inputs, prune: Pruner | None = None
+) -> Record:
+    """Starts or resumes it. Only an interrupt, or unreadable data, stops the sweep."""
+    dataset, fingerprint = inputs.read(trial)
+    if not folder.record(trial):
+        folder.forget(trial)  # A run without a record may be of any settings.
+    record = {"identity": trial.identity, "values": trial.values, "data": fingerprint}
+    folder.write_record(trial, record | {"status": "started"})
+    try:
+        record |= _measured(folder.run(trial), trial, inputs, dataset, prune)
+    except _Pruned as pruned:
+        record |= {"status": "pruned", "curve": pruned.args[0]}
+    except JaxkgError as error:
+        record |= {"status": "failed", "error": str(error)}
+    except Exception as error:
+        say(traceback.format_exc())
+        record |= {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+    folder.write_record(trial, record)
+    return record
+
+
+def _measured(
+    run: RunFolder, trial: Trial, inputs: Inputs, dataset: Any, prune: Pruner | None
+) -> Record:
+    def watch(history: History) -> None:
+        validated = "valid_mrr" in history.epochs[-1]
+        if validated and prune and prune(curve := _curve(history.epochs)):
+            raise _Pruned(curve)
+
+    job, settings = inputs.checked(trial)
+    if not run.manifest().get("finished"):
+        if job.kind == "links":
+            job = job._replace(train=functools.partial(job.train, on_epoch=watch))
+        assert trial.preset
+        train_job(job, trial.preset, settings, dataset, run)
+    run = run.opened("data", "text", "tensorboard")
+    metrics = dict(run.metrics())
+    if job.kind == "classes":
+        metrics["valid"] = _validate_classes(dataset, run.settings())
+    record: Record = {"status": "finished", "curve": _curve(run.history())}
+    for split in ("valid", "test"):
+        measured = metrics.get(split, {})
+        unseen = {f"unseen.{n}": v for n, v in measured.get("unseen", {}).items()}
+        values = ((name, (measured | unseen).get(name)) for name in METRICS[job.kind])
+        record[split] = {name: value for name, value in values if value is not None}
+    return record
+
+
+def _curve(epochs: Sequence[dict[str, Any]]) -> list[float]:
+    return [row["valid_mrr"] for row in epochs if "valid_mrr" in row]
+
+
+def _validate_classes(data: LabelledGraph, settings: Settings) -> dict[str, Any]:
+    """Labels come without a validation split, so a second fit holds some out.
+
+    Each seed holds out others, since so few labels make any one split noisy.
+    """
+    labels = data.with_edges(data.train)
+    held = stratified(labels[:, 1], _VALIDATED_LABELS, settings.seed)
+    if not held.any():
+        return {}
+    inner = dataclasses.replace(data, train=labels[~held], test=labels[held])
+    method = METHODS[settings.classifier.method](inner, settings)
+    model, _ = method.train(inner.train, title="Validation")
+    return measure(method, model, inner)

@@ -1,0 +1,71 @@
+"""Statistics and choices, from stated scores."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxkg
+from tests.sweeps.records import stated
+
+DIMS = {"model.dim": [2, 4, 6]}
+
+
+def test_intervals_and_differences_are_students(tmp_path):
+    rng = np.random.default_rng(0)
+    tests = rng.random(5) + 0.05 * rng.random((3, 5))  # Seeds matter most.
+    results = stated(
+        tmp_path, DIMS, lambda v, seed: (0.5, tests[v["model.dim"] // 2 - 1, seed]), 5
+    )
+
+    def bounds(estimate):
+        return estimate["mean"] + np.array([-1, 1]) * estimate["interval"]
+
+    first, _, last = results["variants"]
+    alone = stats.ttest_1samp(tests[2], 0).confidence_interval()
+    paired = stats.ttest_rel(tests[2], tests[0]).confidence_interval()
+    np.testing.assert_allclose(bounds(last["test"]["mrr"]), alone)
+    np.testing.assert_allclose(bounds(last["difference"]["mrr"]), paired)
+    assert last["difference"]["mrr"]["wins"] == np.sum(tests[2] > tests[0])
+    assert first["difference"] == {}
+    np.testing.assert_allclose(
+        bounds(results.difference("model.dim=4", "model.dim=6")),
+        stats.ttest_rel(tests[1], tests[2]).confidence_interval(),
+    )
+    with pytest.raises(jaxkg.JaxkgError, match=r"no variant 'model.dim=8'"):
+        results.difference("model.dim=8", "model.dim=6")
+
+    frame = results.to_pandas()
+    assert list(frame["model.dim"]) == [2, 4, 6]
+    np.testing.assert_allclose(frame["test_mrr"], tests.mean(axis=1))
+    assert frame["difference_mrr_pairs"][2] == 5 and len(results.table("trials")) == 15
+    assert json.loads(json.dumps(results, allow_nan=False)) == results
+
+
+@pytest.mark.parametrize("fate", ["failed", "started", "not run"])
+def test_the_best_is_by_validation_among_variants_with_every_seed(tmp_path, fate):
+    def score(values, seed):
+        if values["model.dim"] == 6:
+            return fate if seed == 1 else (0.9, 0.5 + seed)
+        return (0.4, 0.9 + seed) if values["model.dim"] == 2 else (0.6, 0.1)
+
+    results = stated(tmp_path, DIMS, score)
+
+    assert results["groups"][0]["best"] == "model.dim=4"
+    lucky = results["variants"][2]
+    assert (lucky["finished"], lucky["test"]["mrr"]["mean"]) == (2, 1.5)
+    assert lucky["difference"]["mrr"] == pytest.approx(
+        {"mean": -0.4, "interval": 0, "wins": 0, "pairs": 2}
+    )
+
+
+def test_a_variant_with_a_failed_seed_is_not_chosen_even_alone(tmp_path):
+    results = stated(tmp_path, {}, lambda values, seed: "failed" if seed else (1, 1))
+    assert results["groups"][0]["best"] is None
+
+
+def test_a_table_holds_a_field_of_text_and_of_lists(tmp_path):
+    grid = {"eval.relations": [["a", "b"], "auto"], "graph.gate": [True, False]}
+    rows = stated(tmp_path, grid, lambda values, seed: (1, 1), 1).table()
+    assert [row["eval.relations"] for row in rows] == ["a,b", "a,b", None, None]
