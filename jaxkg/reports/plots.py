@@ -132,6 +132,7 @@ def scatter(title: str, values: Sequence[Any], scores: Sequence[float]) -> Chart
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter(NullFormatter())
         axes.plot(values, scores, "o", alpha=0.8)
+        axes.margins(x=0.1)
         axes.grid(axis="y")
     return chart
 

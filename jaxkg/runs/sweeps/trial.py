@@ -60,9 +60,11 @@ def _measured(
     run: RunFolder, trial: Trial, inputs: Inputs, dataset: Any, prune: Pruner | None
 ) -> Record:
     def watch(history: History) -> None:
-        validated = "valid_mrr" in history.epochs[-1]
-        if validated and prune and prune(curve := _curve(history.epochs)):
-            raise _Pruned(curve)
+        row = history.epochs[-1]
+        if prune and "valid_mrr" in row:
+            is_last = row["epoch"] == job.choose(settings, dataset).train.epochs
+            if not is_last and prune(curve := _curve(history.epochs)):
+                raise _Pruned(curve)
 
     job, settings = inputs.checked(trial)
     if not run.manifest().get("finished"):
