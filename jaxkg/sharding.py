@@ -64,7 +64,7 @@ class Sharded:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         rows = self.padded
-        if not rows.is_fully_addressable:
+        if isinstance(rows, jax.Array) and not rows.is_fully_addressable:
             rows = jax.jit(lambda rows: rows, out_shardings=layout())(rows)
         return np.array(np.asarray(rows)[: self.count], dtype, copy=copy)
 

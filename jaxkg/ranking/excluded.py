@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from jaxkg import sharding
-from jaxkg.pipeline.ragged import padded
 from jaxkg.ranking.allowed import Allowed
 
 Mask = Bool[Array, "batch candidates"]
@@ -36,12 +35,11 @@ class Excluded(NamedTuple):
     ) -> "Excluded":
         """These (query, candidate) places."""
         is_small = shape[0] * shape[1] <= MOST_MASKED and sharding.parts(shape[1]) == 1
-        places = np.stack([rows, columns], axis=1, dtype=np.int32)
-        if not is_small:
-            places = places[np.argsort(columns)]
+        order = slice(None) if is_small else np.argsort(columns)
         # A list's every new length compiles the scan again, so it starts longer.
         length = rounded_up(len(rows), _AT_ONCE if is_small else 16 * _AT_ONCE)
-        places = padded(places, length, 2**31 - 1).T
+        places = np.full((2, length), 2**31 - 1, np.int32)
+        places[0, : len(rows)], places[1, : len(rows)] = rows[order], columns[order]
         return cls(_mask(places, shape), None) if is_small else cls(None, places)
 
     def narrowed(
