@@ -18,7 +18,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from absl import app, flags
+from absl import app, flags, logging
 from flax import nnx
 
 import jaxkg
@@ -65,6 +65,7 @@ def timed(out: Path) -> float:
 
 
 def main(_: list[str]) -> None:
+    logging.set_verbosity(logging.WARNING)  # Orbax logs every read.
     rng, wanted = random.Random(flags.FLAGS.seed), flags.FLAGS.kills
     with tempfile.TemporaryDirectory() as scratch:
         unbroken = Path(scratch, "unbroken")

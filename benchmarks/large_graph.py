@@ -2,9 +2,9 @@
 
     python benchmarks/large_graph.py [--entities=50000,500000,5000000]
 
-A graph has four triples an entity. Each size runs in a fresh process: ComplEx at dim
-128 with SymCL, stopped by Ctrl-C halfway and resumed, then 1,000 test triples ranked,
-some of them also by NumPy, and a prediction. Times are CPU seconds.
+A graph has four triples an entity. ComplEx trains at dim 128 with SymCL until Ctrl-C
+stops it halfway. A fresh process resumes it, ranks 1,000 test triples and predicts.
+NumPy checks some of the ranks. Times are CPU seconds.
 """
 
 import contextlib
@@ -35,9 +35,11 @@ STEPS = flags.DEFINE_integer("steps", 320, "Training steps.")
 RELATIONS, TEST, VALID, CHECKED = 200, 1000, 100, 5
 
 
-def write_graph(folder: Path, entities: int, test: int = TEST) -> None:
+def write_graph(
+    folder: Path, entities: int, test: int = TEST, valid: int = VALID
+) -> None:
     """Every entity is a head four times. Tails and relations have hubs."""
-    rng, count = np.random.default_rng(0), 4 * entities + test + VALID
+    rng, count = np.random.default_rng(0), 4 * entities + test + valid
     ids = [np.arange(count) % entities]
     ids += [(n * rng.random(count) ** 3).astype(int) for n in (RELATIONS, entities)]
     columns = [
@@ -97,46 +99,43 @@ def check_tail_ranks(run: Any) -> None:
         assert least <= rank <= most
 
 
-def measure(folder: Path, steps: int) -> dict[str, float]:
+def train(folder: Path, steps: int) -> Any:
     settings = {"model.dim": 128, "train.max_steps": steps}
+    return jaxkg.train(folder / "data", folder / "run", settings=settings)
+
+
+def first_half(folder: Path, steps: int) -> dict[str, float]:
     add, marks = History.add, []
-    reading: list[float] = []
-    merging: list[float] = []
-    ranking: list[float] = []
+    loading: list[float] = []
 
     def adding(history: History, *measured: Any) -> None:
         add(history, *measured)
         marks.append((history.step, time.process_time()))
-        if len(reading) == 1 and history.step >= steps // 2:
+        if history.step >= steps // 2:
             signal.raise_signal(signal.SIGINT)
-
-    def train() -> Any:
-        return jaxkg.train(folder / "data", folder / "run", settings=settings)
 
     with (
         mock.patch.object(History, "add", adding),
-        timed(link_data, "read_as_given", reading),
-        timed(link_data, "prepared", merging),
-        timed(Evaluator, "metrics", ranking),
+        timed(link_data, "read_as_given", loading),
+        timed(link_data, "prepared", loading),
+        contextlib.suppress(KeyboardInterrupt),
     ):
-        with contextlib.suppress(KeyboardInterrupt):
-            train()
-        first_peak = peak_gib()
-        run = train()
+        train(folder, steps)
+    taken, seconds = np.diff(marks, axis=0).T
+    step = 1000 * float(np.median(seconds / taken))
+    return {"load, s": sum(loading), "step, ms": step, "peak, GiB": peak_gib()}
+
+
+def second_half(folder: Path, steps: int) -> dict[str, float]:
+    ranking: list[float] = []
+    with timed(Evaluator, "metrics", ranking):
+        run = train(folder, steps)
     start = time.process_time()
     assert len(run.predict(head="entity_1", relation="relation_0")) == 10
     predicting, peak = time.process_time() - start, peak_gib()
     assert run.metrics["test"]["count"] == 2 * TEST and run.settings.symcl.weight
     check_tail_ranks(run)
-    taken, seconds = np.diff(marks, axis=0).T
-    return {
-        "load, s": reading[0] + merging[0],
-        "step, ms": 1000 * float(np.median(seconds / taken)),
-        "test metrics, s": ranking[0],
-        "predict, s": predicting,
-        "peak when stopped, GiB": first_peak,
-        "peak, GiB": peak,
-    }
+    return {"test, s": ranking[0], "predict, s": predicting, "resumed, GiB": peak}
 
 
 def main(_: list[str]) -> None:
@@ -144,7 +143,8 @@ def main(_: list[str]) -> None:
     for entities in map(int, ENTITIES.value):
         with tempfile.TemporaryDirectory() as scratch:
             in_fresh_process(write_graph, Path(scratch, "data"), entities)
-            measured = in_fresh_process(measure, Path(scratch), STEPS.value)
+            measured = in_fresh_process(first_half, Path(scratch), STEPS.value)
+            measured |= in_fresh_process(second_half, Path(scratch), STEPS.value)
         rows.append({"entities": entities, **measured})
     print(tabulate(rows, "keys", floatfmt=".2f", intfmt=","))
     slower = rows[-1]["step, ms"] / rows[0]["step, ms"]

@@ -33,9 +33,8 @@ def train_links(
     setup = LinkSetup(dataset, settings)
     if settings.text.model:
         setup = dataclasses.replace(setup, features=entity_features(setup, folder))
-    task = functools.cache(
-        setup.task
-    )  # Its indexes take long to build on a large graph.
+    # Its indexes take long to build on a large graph, so trials and the fit share them.
+    task = functools.cache(setup.task)
     if settings.train.penalty_weight is None:
         weight = choose_penalty_weight(setup, task(), folder)
         settings = settings.updated({"train.penalty_weight": weight})
@@ -55,7 +54,7 @@ def train_links(
     calibration = calibrate(encoded, setup.evaluator)
 
     if refits:
-        del model, encoded
+        del model, encoded, task
         setup, stage = setup.with_all_facts(), Stage(folder, "refit")
         rates = [row["learning_rate"] for row in history.epochs]
         replay = rates[: history.best_epoch or None]

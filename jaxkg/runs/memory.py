@@ -42,8 +42,17 @@ def announce_memory(settings: Settings, dataset: Dataset) -> None:
     each = _TRIPLE + _TRIPLE_FOR_SYMCL * bool(settings.symcl.weight)
     each += _TRIPLE_FOR_ENCODER * (settings.graph.encoder not in ("none", "mlp"))
     on_host = _LIBRARIES + each * len(dataset.train) + _ENTITY * entities
-    on_host += table * copies * jax.local_device_count() * saves_later
-    if jax.default_backend() == "cpu":
+    on_cpu = jax.default_backend() == "cpu"
+    if (least := on_host + on_cpu * table * copies) > host_bytes():
+        mends = ["lower model.dim"] * on_cpu
+        mends += ["set symcl.weight=0"] * bool(settings.symcl.weight)
+        raise JaxkgError(
+            f"This graph needs about {_share(least, host_bytes())} on each host. "
+            f"Use a larger machine{''.join(f', or {mend}' for mend in mends)}."
+        )
+    # A snapshot of the state; or, for a moment on resuming, a second table.
+    on_host += table * jax.local_device_count() * (copies if saves_later else 1)
+    if on_cpu:
         on_host += on_device * jax.local_device_count()
         need = _share(on_host, host_bytes())
     else:
