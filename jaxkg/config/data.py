@@ -56,3 +56,6 @@ class DataSettings:
         "seen: held-out entities all occur in training; uniform: any triple may be "
         "held out; entities: whole entities are held out.",
     )
+    seed: int | None = setting(
+        None, "Seeds the split alone. Default: seed.", least=0, below=2**31
+    )

@@ -58,6 +58,7 @@ def load_labelled_graph(
     source: Any, settings: DataSettings, *, seed: int
 ) -> LabelledGraph:
     """Reads a graph and its labels, splits the labels, and drops leaking relations."""
+    seed = seed if settings.seed is None else settings.seed
     files = labelled_files(source)
     given = {"labels": settings.labels, "test_labels": settings.test_labels}
     # A user's own labels are never tested on a dataset's.

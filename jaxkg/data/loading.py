@@ -48,6 +48,7 @@ def prepared(
     held_out_relations: tuple[str, ...] | None = None,
 ) -> Dataset:
     """Merges repeated training rows, and cuts the splits that `given` lacks."""
+    seed = seed if settings.seed is None else settings.seed
     chosen = [given.relations.id_of(name) for name in held_out_relations or ()] or None
     if settings.holdout == 0:
         note = "Nothing is held out: every triple trains."

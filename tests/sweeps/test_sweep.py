@@ -62,8 +62,10 @@ def test_ten_seeds_read_once_compile_once_and_share_a_split(
     assert len({trial["data"] for trial in trials}) == 1
     assert len({trial["test"]["mrr"] for trial in trials}) > 10
 
+    # A trial is an ordinary run, and its own settings repeat it, split included.
     last = jaxkg.load(results.path / trials[-1]["run"])
-    assert last.metrics["test"]["mrr"] == trials[-1]["test"]["mrr"]
+    again = jaxkg.train(data, config=last.path / "settings.toml")
+    assert again.metrics["test"]["mrr"] == trials[-1]["test"]["mrr"]
     assert (last.settings.seed, last.refitted) == (9, False)
 
 

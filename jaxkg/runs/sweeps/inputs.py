@@ -40,9 +40,7 @@ class Inputs:
     def read(self, trial: Trial) -> Read:
         job = self._job(trial)
         if (key := _key(job, settings_of(trial))) not in self._read:
-            # Every seed gets the first one's split.
-            given = trial.settings | {"seed": trial.group.settings.get("seed", 0)}
-            *_, dataset = job.read(self._data, trial.preset, given)
+            *_, dataset = job.read(self._data, trial.preset, trial.settings)
             self._read[key] = Read(dataset, dataset.fingerprint())
         return self._read[key]
 

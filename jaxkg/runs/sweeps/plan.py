@@ -39,9 +39,10 @@ class Trial:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that goes over the preset."""
+        """All that goes over the preset. Every seed gets the first one's split."""
+        first = self.group.settings.get("seed", 0)
         # A refit changes no metric, so it is left for the winner.
-        given = {"train.refit": False} | self.group.settings
+        given = {"train.refit": False, "data.seed": first} | self.group.settings
         changes = {name: v for name, v in self.values.items() if name != "preset"}
         return given | changes | {"seed": self.seed}
 

@@ -114,9 +114,7 @@ def _with_preset(
     firsts = {
         field: axis[0] for grid in grid_list[::-1] for field, axis in grid.items()
     }
-    preset = inputs.choose_preset(
-        Trial(group, BASE, firsts, group.settings.get("seed", 0)).settings
-    )
+    preset = inputs.choose_preset(Trial(group, BASE, firsts, 0).settings)
     return dataclasses.replace(group, preset=preset)
 
 
