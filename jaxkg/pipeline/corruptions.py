@@ -24,7 +24,8 @@ def corruptions(
     """
     entity_count, relation_count = counts
     _, relations, answers = with_inverses(training, relation_count).T
-    roles = np.unique(relations.astype(np.int64) * entity_count + answers)
+    roles = np.sort(relations.astype(np.int64) * entity_count + answers)
+    roles = roles[np.diff(roles, prepend=-1) > 0]  # np.unique hashes, which is slower.
     bounds = np.searchsorted(roles, np.arange(2 * relation_count + 1) * entity_count)
     waiting, made = with_inverses(triples, relation_count), []
     for attempt in range(2 * _TRIES):
