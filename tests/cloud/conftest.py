@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# These tiny programs take far longer to optimise than to run.
+HASTY = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
 
 
 def free_address():
@@ -18,8 +20,7 @@ def free_address():
 def start():
     """Starts Python with some arguments. Whatever is left running is killed."""
     started = []
-    # These tiny programs take far longer to optimise than to run.
-    hasty = os.environ | {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    hasty = os.environ | HASTY
 
     def start(*arguments, same_bits=False):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -130,7 +130,7 @@ def test_an_epochs_end_is_saved_sooner_than_its_middle(cube_folder, monkeypatch)
 def test_losing_a_process_ends_the_other_and_the_run_resumes(
     cube_folder, tmp_path, start, capsys
 ):
-    changes = {"train.epochs": 100, "train.patience": 100, "train.batch_size": 400}
+    changes = {"train.epochs": 40, "train.patience": 40, "train.batch_size": 400}
     interrupt(cube_folder, tmp_path, changes, blocks=1)
     command = ["train", cube_folder, f"--out={tmp_path}", *cube.plain_flags(changes)]
     job = [f"--coordinator={free_address()}", "--processes=2"]

@@ -17,7 +17,7 @@ import jaxkg
 from jaxkg.cli.flags import parse
 from jaxkg.cli.main import COMMANDS
 from tests import small_graph as cube
-from tests.cloud.conftest import ROOT, free_address
+from tests.cloud.conftest import HASTY, ROOT, free_address
 
 ARGUMENTS = ["train", "my facts.tsv", "--data.delimiter=;", "--out=$HOME/it's *"]
 # Logs its name and arguments, and ends with the next status of those waiting.
@@ -123,7 +123,7 @@ def test_the_image_copies_what_the_package_needs_and_runs_its_script():
 
 
 def test_the_local_launcher_saves_on_ctrl_c_and_resumes(cube_folder, tmp_path):
-    changes = {"train.epochs": 12, "train.batch_size": 400, "train.patience": 30}
+    changes = {"train.epochs": 6, "train.batch_size": 400, "train.patience": 30}
     flags = [f"--out={tmp_path}", "--json", *cube.plain_flags(changes)]
     command = [ROOT / "launch/local.sh", "2", "train", cube_folder, *flags]
     program = Path(sys.executable).with_name("jaxkg")
@@ -131,7 +131,7 @@ def test_the_local_launcher_saves_on_ctrl_c_and_resumes(cube_folder, tmp_path):
         "JAXKG": str(program),
         "PORT": free_address().split(":")[1],
     }
-    options = {"env": variables, "text": True}
+    options = {"env": variables | HASTY, "text": True}
     with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as launcher:
         assert any(line.startswith("Epoch 1") for line in launcher.stderr)
         launcher.send_signal(signal.SIGINT)
