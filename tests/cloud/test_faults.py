@@ -1,6 +1,5 @@
-"""Kills, full disks, damage and lost processes: the last good state survives."""
+"""Kills, full disks and damage: the last good state survives."""
 
-import json
 import resource
 import signal
 
@@ -8,11 +7,9 @@ import pytest
 
 import jaxkg
 from jaxkg import cluster
-from jaxkg.cli.main import run as run_command
 from jaxkg.training.checkpoints import Checkpoints
 from jaxkg.training.history import History
 from tests import small_graph as cube
-from tests.cloud.conftest import free_address
 from tests.runs.test_reproducibility import interrupt, outcome
 
 OFTEN = {"train.checkpoint_seconds": 0, "train.epochs": 8}
@@ -125,27 +122,6 @@ def test_an_epochs_end_is_saved_sooner_than_its_middle(cube_folder, monkeypatch)
     monkeypatch.setattr(History, "add", adding)
     cube.train_run(cube_folder, None, {"train.checkpoint_seconds": 40})
     assert steps == [25, 50, 75]
-
-
-def test_losing_a_process_ends_the_other_and_the_run_resumes(
-    cube_folder, tmp_path, start, capsys
-):
-    changes = {"train.epochs": 40, "train.patience": 40, "train.batch_size": 400}
-    interrupt(cube_folder, tmp_path, changes, blocks=1)
-    command = ["train", cube_folder, f"--out={tmp_path}", *cube.plain_flags(changes)]
-    job = [f"--coordinator={free_address()}", "--processes=2"]
-    first, second = (
-        start("-m", "jaxkg", *command, *job, f"--process_id={i}") for i in range(2)
-    )
-    read_until(first, "Epoch 3")
-    second.kill()
-    output, errors = first.communicate(timeout=120)
-    assert (first.returncode, output) == (75, ""), errors
-    assert "Lost another process" in errors and "Traceback" not in errors
-
-    assert run_command([*map(str, command), "--json"]) == 0
-    output, errors = capsys.readouterr()
-    assert "Resuming from step" in errors and json.loads(output)["test"]["count"] == 40
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 import yaml
@@ -18,6 +17,7 @@ from jaxkg.cli.flags import parse
 from jaxkg.cli.main import COMMANDS
 from tests import small_graph as cube
 from tests.cloud.conftest import HASTY, ROOT, free_address
+from tests.runs.test_reproducibility import interrupt
 
 ARGUMENTS = ["train", "my facts.tsv", "--data.delimiter=;", "--out=$HOME/it's *"]
 # Logs its name and arguments, and ends with the next status of those waiting.
@@ -122,23 +122,43 @@ def test_the_image_copies_what_the_package_needs_and_runs_its_script():
     assert json.loads(text.split("ENTRYPOINT ")[1]) == list(project["scripts"])
 
 
-def test_the_local_launcher_saves_on_ctrl_c_and_resumes(cube_folder, tmp_path):
-    changes = {"train.epochs": 6, "train.batch_size": 400, "train.patience": 30}
-    flags = [f"--out={tmp_path}", "--json", *cube.plain_flags(changes)]
-    command = [ROOT / "launch/local.sh", "2", "train", cube_folder, *flags]
-    program = Path(sys.executable).with_name("jaxkg")
-    variables = os.environ | {
-        "JAXKG": str(program),
-        "PORT": free_address().split(":")[1],
-    }
-    options = {"env": variables | HASTY, "text": True}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as launcher:
-        assert any(line.startswith("Epoch 1") for line in launcher.stderr)
-        launcher.send_signal(signal.SIGINT)
-        assert "Traceback" not in launcher.stderr.read()
-    assert launcher.returncode == 128 + signal.SIGTERM
+def launched(tmp_path, program, *arguments):
+    """The local launcher, running two processes of a shell script."""
+    (script := tmp_path / "program").write_text(f"#!/bin/bash\n{program}\n")
+    script.chmod(0o755)
+    variables = {"JAXKG": str(script), "PORT": free_address().split(":")[1]}
+    return subprocess.Popen(
+        [ROOT / "launch/local.sh", "2", *arguments],
+        cwd=tmp_path,
+        env=os.environ | HASTY | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
 
-    done = subprocess.run(command, capture_output=True, timeout=300, **options)
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Resuming from step") == 1
-    assert json.loads(done.stdout) == jaxkg.load(tmp_path).metrics
+
+def test_the_local_launcher_passes_on_ctrl_c_and_waits_for_the_save(tmp_path):
+    program = """trap 'sleep 0.2; touch saved$$; exit 143' TERM
+    sleep 0.1; echo ready; while true; do sleep 0.05; done"""
+    with launched(tmp_path, program, "train") as launcher:
+        assert [launcher.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
+        launcher.send_signal(signal.SIGINT)
+        assert launcher.wait(60) == 143
+        assert len([*tmp_path.glob("saved*")]) == 2
+
+
+def test_a_job_that_loses_a_process_ends_and_is_restarted_into_a_resume(
+    cube_folder, tmp_path
+):
+    changes = {"train.epochs": 12, "train.batch_size": 400, "train.patience": 12}
+    interrupt(cube_folder, tmp_path / "run", changes, blocks=1)
+    program = f'echo $$ > $JAX_LOCAL_DEVICE_IDS; exec "{sys.executable}" -m jaxkg "$@"'
+    flags = ["--out=run", "--json", *cube.plain_flags(changes)]
+    with launched(tmp_path, program, "train", cube_folder, *flags) as launcher:
+        assert any(line.startswith("Epoch 2") for line in launcher.stderr)
+        os.kill(int((tmp_path / "1").read_text()), signal.SIGKILL)
+        errors, output = launcher.stderr.read(), launcher.stdout.read()
+    assert launcher.returncode == 0, errors
+    assert "Lost another process" in errors and "Traceback" not in errors
+    assert errors.count("Resuming from step") == 1
+    assert json.loads(output) == jaxkg.load(tmp_path / "run").metrics
