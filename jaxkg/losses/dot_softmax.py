@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from jaxkg.products import product
+
 # Shifting by the answer's logit, not the row's largest, saves a pass over the logits.
 # A negative that leads by more than this counts as leading by this much.
 _LARGEST_LEAD = 60.0
@@ -39,7 +41,7 @@ def _forward(
 ) -> tuple[Array, tuple[Array, ...]]:
     narrow = candidates.astype(dtype)
     # Masking first keeps XLA from fusing the rest into the product, and slowing it.
-    logits = jnp.where(valid, _product(queries.astype(dtype), narrow.T), -jnp.inf)
+    logits = jnp.where(valid, product(queries.astype(dtype), narrow.T), -jnp.inf)
     leads = logits + offsets - positives[:, None]
     odds = jnp.exp(jnp.minimum(leads, _LARGEST_LEAD)).astype(dtype)
     total = jnp.sum(odds, axis=1, dtype=jnp.float32)
@@ -53,8 +55,8 @@ def _backward(
     scale = cotangent / (1 + total)
     scaled_queries = (queries * scale[:, None]).astype(dtype)
     return (
-        _product(odds, candidates) * scale[:, None],
-        _product(scaled_queries.T, odds).T,
+        product(odds, candidates) * scale[:, None],
+        product(scaled_queries.T, odds).T,
         -scale * total,
         jnp.sum(odds * scale[:, None], axis=0),
         None,
@@ -62,20 +64,3 @@ def _backward(
 
 
 dot_softmax_loss.defvjp(_forward, _backward)
-
-
-def _product(left: Array, right: Array) -> Array:
-    if left.dtype == jnp.float32:
-        return left @ right
-    multiply = functools.partial(
-        jnp.matmul, precision="default", preferred_element_type=jnp.float32
-    )
-    if jax.default_backend() != "cpu":
-        return multiply(left, right)
-    # XLA's bfloat16 CPU kernel takes row-major operands only. Left alone, XLA folds
-    # transposes into the product, which then runs in float32 or not at all.
-    return _row_major(multiply(_row_major(left), _row_major(right)))
-
-
-def _row_major(matrix: Array) -> Array:
-    return jax.lax.optimization_barrier(matrix.ravel()).reshape(matrix.shape)

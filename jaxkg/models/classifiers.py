@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float, UInt64
 
 from jaxkg.config.graph import GraphSettings
-from jaxkg.models.dropout import Dropout
+from jaxkg.dropout import Dropout
 from jaxkg.models.layers.base import linear, random_vectors
 from jaxkg.models.layers.edges import as_graph
 from jaxkg.models.layers.encoder import GraphEncoder, build_encoder

@@ -8,6 +8,9 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxkg.dropout import Dropout
+from jaxkg.products import Linear
+
 Hidden = Float[Array, "rows length width"]
 PerToken = Int[Array | np.ndarray, "rows length"]
 
@@ -42,7 +45,7 @@ class Dropouts(nnx.Module):
 
     def __init__(self, config: BertConfig, rngs: nnx.Rngs) -> None:
         self.hidden, self.attention = (
-            nnx.Dropout(rate, deterministic=True, rngs=rngs)
+            Dropout(rate, deterministic=True, rngs=rngs)
             for rate in (
                 config.hidden_dropout_prob,
                 config.attention_probs_dropout_prob,
@@ -55,11 +58,11 @@ class Layer(nnx.Module):
         width = config.hidden_size
         self.heads = config.num_attention_heads
         self.query, self.key, self.value, self.mix = (
-            nnx.Linear(width, width, rngs=rngs) for _ in range(4)
+            Linear(width, width, rngs=rngs) for _ in range(4)
         )
         self.attention_norm = layer_norm(config, rngs)
-        self.widen = nnx.Linear(width, config.intermediate_size, rngs=rngs)
-        self.narrow = nnx.Linear(config.intermediate_size, width, rngs=rngs)
+        self.widen = Linear(width, config.intermediate_size, rngs=rngs)
+        self.narrow = Linear(config.intermediate_size, width, rngs=rngs)
         self.output_norm = layer_norm(config, rngs)
 
     def __call__(

@@ -133,8 +133,8 @@ def _first_optimizer_state(optimizer: Optimizer, params: nnx.State) -> PyTree:
 
 
 def _matmul_precision(precision: str) -> str:
-    # On a CPU only products with the right layout gain from bfloat16, and they ask.
-    if precision == "float32" or jax.default_backend() == "cpu":
+    # On a CPU only the products that go through `jaxkg.products` heed it.
+    if precision == "float32":
         return "float32"
     return "BF16_BF16_F32" if jax.default_backend() == "gpu" else "bfloat16"
 

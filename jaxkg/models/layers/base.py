@@ -8,6 +8,8 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Float
 
+from jaxkg.products import Linear
+
 Nodes = Float[Array, "outputs dim"]
 Relations = Float[Array, "signed_relations relation_dim"]
 
@@ -59,7 +61,7 @@ class RelationalLayer(Layer):
 
 
 def linear(in_dim: int, dim: int, rngs: nnx.Rngs, *, bias: bool = False) -> nnx.Linear:
-    return nnx.Linear(in_dim, dim, use_bias=bias, kernel_init=glorot, rngs=rngs)
+    return Linear(in_dim, dim, use_bias=bias, kernel_init=glorot, rngs=rngs)
 
 
 def batch_norm(dim: int, rngs: nnx.Rngs) -> nnx.BatchNorm:

@@ -8,8 +8,8 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from jaxkg.config.graph import GraphSettings
+from jaxkg.dropout import Dropout
 from jaxkg.errors import JaxkgError
-from jaxkg.models.dropout import Dropout
 from jaxkg.models.layers.base import Layer, Nodes, Relations, linear
 from jaxkg.models.layers.compgcn import CompGCN
 from jaxkg.models.layers.edges import as_graph

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxkg.models.dropout import Dropout
+from jaxkg.dropout import Dropout
 from jaxkg.models.scorers.base import Queries
+from jaxkg.products import Linear
 
 MOMENTUM = 0.9
 
@@ -70,7 +71,7 @@ class Network(nnx.Module):
             dropouts[1], broadcast_dims=(1,) if drop_channels else (), rngs=rngs
         )
         features = self.places[0] * self.places[1] * channels
-        self.dense = nnx.Linear(features, dim, rngs=rngs)
+        self.dense = Linear(features, dim, rngs=rngs)
         self.hidden_dropout = Dropout(dropouts[2], rngs=rngs)
         self.hidden_norm = nnx.BatchNorm(dim, momentum=MOMENTUM, rngs=rngs)
 
