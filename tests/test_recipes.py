@@ -28,6 +28,7 @@ LINKS = (
 )
 MODELS = {
     "wn18rr fb15k-237 nell-995": LINKS,
+    "wn18rr fb15k-237": "simkgc",
     "aifb mutag bgs am": "rdf2vec rgcn compgcn feat wl rrgcn",
     "cn-100k cn-82k atomic": "inductive malaviya distmult complex conve rotate",
 }
@@ -42,7 +43,8 @@ SHRUNK = {
     **{"graph.similarity_threshold": 0.9, "train.batch_size": 16},
     **{"train.negatives": 4, "train.sharpness": 1, "train.penalty_weight": 0.001},
     **{"train.learning_rate": 0.001, "train.epochs": 1, "train.patience": 1},
-    **{"eval.every": 1, "eval.protocol": "standard"},
+    **{"eval.every": 1, "eval.protocol": "standard", "text.rerank_hops": 2},
+    **{"text.earlier_batches": 1, "symcl.weight": 0.01},
 }
 
 

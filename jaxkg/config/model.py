@@ -19,10 +19,16 @@ class ModelSettings:
     dropout: float = setting(
         0.0, "Dropout on a query's entity and relation vectors.", least=0, below=1
     )
-    text: Literal["input", "joined"] = setting(
+    paths: bool = setting(
+        False,
+        "With a text model: add a learned term for short paths to a candidate, over "
+        "facts and similar texts.",
+    )
+    text: Literal["input", "joined", "towers"] = setting(
         "input",
         "With a text model. input: its frozen vectors feed the graph layers; joined: "
-        "they start a learned table that is joined to the layers' output, beyond dim.",
+        "they start a learned table that is joined to the layers' output, beyond dim; "
+        "towers: two copies of it are tuned, and are the whole model (SimKGC).",
     )
 
     # Each of these goes to the scorers whose constructor names it.

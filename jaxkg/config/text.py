@@ -27,3 +27,12 @@ class TextSettings:
     fasttext: str | None = setting(
         None, "A fastText .bin or .vec file; a text's mean word vector joins BERT's."
     )
+    neighbour_names: bool = setting(
+        False, "Towers: extend a description of under 20 words with neighbours' names."
+    )
+    earlier_batches: int = setting(
+        0, "Towers: also use the tails of this many last batches as negatives.", least=0
+    )
+    rerank_hops: int = setting(
+        0, "Towers: add 0.05 to the cosine of candidates this near the query.", least=0
+    )

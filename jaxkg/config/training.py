@@ -54,7 +54,9 @@ class TrainSettings:
     sharpness: float = setting(
         1.0, "adversarial: how strongly hard negatives are favoured.", least=0
     )
-    margin: float = setting(1.0, "margin: the gap asked of each negative.", least=0)
+    margin: float = setting(
+        1.0, "The margin loss, and text towers: the gap asked of a negative.", least=0
+    )
     penalty: Literal["none", "n3", "dura", "l2"] = setting(
         "none", "The regulariser on the batch's vectors."
     )

@@ -16,7 +16,7 @@ def suited_preset(dataset: Dataset) -> tuple[str, str]:
     phrases = np.mean([_is_phrase(label) for label in entities.take(sample)])
     # A few facts teach a text model nothing either, and it would be a download.
     if density < _SPARSE and phrases >= 0.5 and len(entities) >= 1000:
-        return "inductive", (
+        return "text", (
             f"the graph has only {density:.1f} facts an entity and {phrases:.0%} of "
             "its labels are phrases, so their text says more than their edges"
         )

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, Int
 
-from jaxkg.models.dropout import Dropout
+from jaxkg.dropout import Dropout
 from jaxkg.models.scorers.base import Queries, Relations, Scorer, Vectors
 from jaxkg.models.sources import Table
 
@@ -44,7 +44,7 @@ class Encoded:
         return jnp.where(backwards, scorer.head_query(*inputs), forwards)
 
     def compare(
-        self, queries: Queries, candidates: Candidates
+        self, queries: Queries, candidates: Any
     ) -> Float[Array, "batch entities"]:
         scores = self.scorer.compare(queries, candidates.vectors)
         return scores if candidates.bias is None else scores + candidates.bias
@@ -54,6 +54,10 @@ class Encoded:
     ) -> Float[Array, " batch"]:
         scores = self.scorer.compare_paired(queries, answers.vectors)
         return scores if answers.bias is None else scores + answers.bias
+
+    def paired(self, entities: Ids, relations: Ids, answers: Ids) -> Array:
+        """The logit of each question's answer."""
+        return self.compare_paired(self.query(entities, relations), self.take(answers))
 
     def take(self, ids: Int[Array, " ids"]) -> Candidates:
         vectors, bias = self.candidates
@@ -87,6 +91,7 @@ class LinkPredictor(nnx.Module):
         joined: nnx.Module | None = None,
         bias: Float[Array, " entities"] | None = None,
         similar: Int[Array, "edges 2"] | None = None,
+        paths: nnx.Module | None = None,
         reciprocal: bool = True,
         dropout: float = 0.0,
         rngs: nnx.Rngs,
@@ -99,6 +104,7 @@ class LinkPredictor(nnx.Module):
         self.bias = None if bias is None else Table(bias)
         # The densifier's (sender, receiver) edges live here, so checkpoints hold them.
         self.similar = None if similar is None else nnx.Variable(similar)
+        self.paths: Any = paths
         self.reciprocal = reciprocal
         self.dropout = Dropout(dropout, rngs=rngs)
 

@@ -36,11 +36,13 @@ def nearest(
     scoring = _Cosine(_units(sharding.split(among)))
     cosines = np.empty((len(vectors), k), np.float32)
     rows = np.empty((len(vectors), k), np.int32)
-    batch_size = 512 if jax.default_backend() == "cpu" else 4096
+    # Each block costs a selection, so on a CPU wide ones pay.
+    batch_size, block = (256, 2**14) if jax.default_backend() == "cpu" else (4096, None)
     done = 0
     with bar("Finding neighbours", len(vectors), "entity") as progress:
         for real, inputs in scan.query_batches([vectors], batch_size):
-            best, ids, finite = jax.device_get(scan.top_k(scoring, inputs, None, k=k))
+            found = scan.top_k(scoring, inputs, None, k=k, block=block)
+            best, ids, finite = jax.device_get(found)
             scan.require_finite(finite)
             cosines[done : done + real], rows[done : done + real] = (
                 best[:real],

@@ -28,5 +28,4 @@ def paired_scores(
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _scores(encoded: Encoded, questions: Array) -> Array:
-    queries = encoded.query(questions[:, 0], questions[:, 1])
-    return encoded.compare_paired(queries, encoded.take(questions[:, 2]))
+    return encoded.paired(*questions.T)

@@ -138,7 +138,7 @@ def top_k(
         return best, jnp.take_along_axis(jnp.hstack(ids), order, 1)
 
     def fold(best: Any, scores: Array, ids: Array) -> Any:
-        found, places = jax.lax.top_k(scores, min(k, block))
+        found, places = largest(scores, min(k, block))
         return merged([best[0], found], [best[1], ids[places]])
 
     def search(shard: PyTree, first_id: Array, asked: _Asked) -> Any:
@@ -148,6 +148,25 @@ def top_k(
     (scores, ids), finite = sharding.pinned(_over_candidates(search, asked))
     best = merged(list(scores), list(ids)) if len(ids) > 1 else (scores[0], ids[0])
     return sharding.pinned((*best, finite.all()))
+
+
+def largest(scores: Float[Array, "batch width"], k: int) -> tuple[Array, Array]:
+    """`jax.lax.top_k`, which on a wide row first drops most of it by a cheap pass.
+
+    The k largest scores lie within the k groups that have the largest maxima.
+    """
+    batch, width = scores.shape
+    size = int((width / k) ** 0.5)
+    if size < 4:
+        return tuple(jax.lax.top_k(scores, k))  # type: ignore[return-value]
+    groups = -(-width // size)
+    padding = [(0, 0), (0, size * groups - width)]
+    grid = jnp.pad(scores, padding, constant_values=-jnp.inf)
+    chosen = jax.lax.top_k(grid.reshape(batch, groups, size).max(axis=2), k)[1]
+    # In order, so that of equal scores the first still wins.
+    places = (size * jnp.sort(chosen)[..., None] + jnp.arange(size)).reshape(batch, -1)
+    best, order = jax.lax.top_k(jnp.take_along_axis(grid, places, 1), k)
+    return best, jnp.take_along_axis(places, order, 1)
 
 
 def _over_candidates(work: Callable[..., Any], asked: _Asked, *others: Any) -> Any:

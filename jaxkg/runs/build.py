@@ -14,6 +14,7 @@ from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.models.layers.encoder import build_encoder
 from jaxkg.models.link_predictor import LinkPredictor
+from jaxkg.models.paths import Paths
 from jaxkg.models.scorers import SCORERS, Scorer
 from jaxkg.models.sources import FeatureSource, TableSource
 
@@ -71,6 +72,7 @@ def build_link_predictor(
         )
     # A weakly typed array would compile the step again after the first refresh.
     no_edges = jnp.full((similarity_edges, 2), -1, jnp.int32)
+    has_paths = settings.model.paths
     return LinkPredictor(
         source,
         scorer.init_relations(rngs(), 2 * relation_count),
@@ -79,6 +81,7 @@ def build_link_predictor(
         joined=joined,
         bias=jnp.zeros(entity_count) if settings.model.entity_bias else None,
         similar=no_edges if similarity_edges else None,
+        paths=Paths(entity_count, relation_count, rngs) if has_paths else None,
         reciprocal=settings.model.reciprocal,
         dropout=settings.model.dropout,
         rngs=rngs,

@@ -15,6 +15,12 @@ _FOR_LINKS = (
     *("train.weighting", "train.label_smoothing", "train.sharpness", "train.margin"),
     *("train.relation_prediction", "train.patience"),
 )
+_ONLY_FOR_TOWERS = ("text.neighbour_names", "text.earlier_batches", "text.rerank_hops")
+_NOT_FOR_TOWERS = (
+    *("train.regime", "train.negatives", "train.popular_negatives", "train.loss"),
+    *("train.filter_negatives", "train.corruption", "train.weighting", "train.penalty"),
+    "train.relation_prediction",
+)
 
 
 def check_link_settings(settings: Settings) -> None:
@@ -30,9 +36,13 @@ def check_link_settings(settings: Settings) -> None:
             f"train.label_smoothing belongs to train.loss=bce, not {train.loss}. "
             "Set it to 0."
         )
-    if settings.text.model and graph.encoder == "none":
+    if settings.model.paths and not settings.text.model:
+        raise JaxkgError("model.paths needs text.model, to find similar entities.")
+    if settings.model.text == "towers":
+        _check_towers(settings)
+    elif settings.text.model and graph.encoder == "none":
         raise JaxkgError(
-            "Text features need layers to learn from them. Use --preset=inductive, "
+            "Text features need layers to learn from them. Use --preset=text, "
             "or set graph.encoder."
         )
     if graph.densify_degree and graph.encoder == "none":
@@ -45,6 +55,22 @@ def check_link_settings(settings: Settings) -> None:
             "graph.similarity_threshold needs text.model, for the texts to compare, "
             "and graph.densify_degree, for the most edges that an entity receives."
         )
+
+
+def _check_towers(settings: Settings) -> None:
+    if not settings.text.model:
+        raise JaxkgError("model.text=towers needs a BERT to tune: set text.model.")
+    others = {
+        "graph.encoder": settings.graph.encoder != "none",
+        "model.paths": settings.model.paths,
+        "text.fasttext": settings.text.fasttext,
+    }
+    for name, is_set in others.items():
+        if is_set:
+            raise JaxkgError(
+                f"With model.text=towers the towers are the whole model, so {name} "
+                "cannot be used. Leave it out, or use --preset=text."
+            )
 
 
 def idle_settings(settings: Settings, base: Settings) -> list[str]:
@@ -75,6 +101,11 @@ def _idle(settings: Settings) -> dict[str, str]:
         idle |= dict.fromkeys(_named("text.") - {"text.model"}, "no text.model")
     if train.regime in ("1vsall", "kvsall"):
         idle["train.negatives"] = f"train.regime={train.regime}"
+    if model.text == "towers":
+        unread = _named("model.", *_NOT_FOR_TOWERS) - {"model.text"}
+        return idle | dict.fromkeys(unread, "model.text=towers")
+    if settings.text.model:
+        idle |= dict.fromkeys(_ONLY_FOR_TOWERS, "a frozen text model")
     if train.loss != "margin":
         idle["train.margin"] = f"train.loss={train.loss}"
     if train.penalty == "none" and train.penalty_weight:

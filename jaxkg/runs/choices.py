@@ -9,16 +9,20 @@ import numpy as np
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.runs.build import scorer_class
+from jaxkg.runs.paths import require_small_enough
 
 
 def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
     """Fills every open setting but the penalty's weight, which trials decide."""
+    if settings.model.paths:
+        require_small_enough(dataset)
     facts, entities = len(dataset.train), len(dataset.entities)
     on_cpu = jax.default_backend() == "cpu"
     step = scorer_class(settings.model.scorer).dim_multiple
     few = entities <= (settings.train.negatives or (1024 if on_cpu else 20_000))
     # Encoding many negatives from text is worth sharing among more queries.
-    largest_batch = 2048 if settings.text.model else 1024
+    frozen_text = settings.text.model and settings.model.text != "towers"
+    largest_batch = 2048 if frozen_text else 1024
     settings = settings.defaulted(
         {
             "model.dim": _dim(entities, on_cpu) // step * step,

@@ -93,7 +93,7 @@ def entity_ids(
         try:
             ids[place] = trained.dataset.entities.id_of(wanted[place].as_py())
         except JaxkgError as error:
-            if trained.setup.features is None:
+            if not trained.setup.settings.text.model:
                 raise
             raise JaxkgError(
                 f"{error} To read it as a new phrase, pass --new_text."

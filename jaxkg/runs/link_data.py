@@ -38,7 +38,7 @@ def read_link_data(
 def _choose_preset(dataset: Dataset, given: dict[str, Any]) -> tuple[str, str]:
     scorer = given.get("model.scorer")
     if given.get("text.model"):
-        return "inductive", "a text model is given"
+        return "text", "a text model is given"
     if scorer in preset_names():
         return scorer, "that scorer is given"
     if scorer:

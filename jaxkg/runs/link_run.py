@@ -24,12 +24,11 @@ from jaxkg.runs.evaluation import Evaluator
 from jaxkg.runs.export import export_vectors
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.labelled import entity_ids, labelled, numbered, read_for
-from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows, table_of
 from jaxkg.runs.run import Run, as_labels
 from jaxkg.runs.stages import load_model
-from jaxkg.runs.texts import encode_texts, stored_features, text_model
+from jaxkg.runs.texts import encode_texts, stored_setup, text_model
 from jaxkg.runs.trained import Trained
 
 
@@ -37,8 +36,7 @@ class LinkRun(Run):
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder)
         text = self.settings.text
-        features = stored_features(folder) if text.model else None
-        setup = LinkSetup(self.dataset, self.settings, features)
+        setup = stored_setup(self.dataset, self.settings, folder)
         setup = setup.with_all_facts() if self.refitted else setup
         model = load_model(folder / "weights", setup.abstract_model())
         bert = functools.cache(lambda: text_model(text, folder))

@@ -7,18 +7,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from flax import nnx
+from jaxtyping import Int
 
 from jaxkg import sharding
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.degrees import end_counts
 from jaxkg.models.link_predictor import Encoded, LinkPredictor
+from jaxkg.models.rescored import Rescored
 from jaxkg.pipeline.graph import Graph
 from jaxkg.pipeline.links import LinkBatches
 from jaxkg.pipeline.ragged import padded
 from jaxkg.ranking.metrics import rank_metrics
 from jaxkg.ranking.neighbours import similarity_edges
+from jaxkg.runs import paths
 from jaxkg.runs.build import build_link_predictor, scorer_class
 from jaxkg.runs.evaluation import Evaluator
 from jaxkg.training.links import LinkObjective, link_knobs
@@ -37,10 +40,21 @@ class LinkSetup:
 
     dataset: Dataset
     settings: Settings
-    features: Float[np.ndarray, "entities width"] | None = None
+    features: Any = None  # With a frozen text model: (entities, width) numbers.
 
     def with_all_facts(self) -> "LinkSetup":
         return replace(self, dataset=self.dataset.pooled())
+
+    @functools.cached_property
+    def taught(self) -> "LinkSetup":
+        """What the model trains on: all but the facts that paths are weighed on."""
+        if not self.settings.model.paths:
+            return self
+        facts = self.dataset.train
+        aside = paths.set_aside(len(facts), self.settings.seed)
+        untaught = np.vstack([self.dataset.test, facts[aside]])  # Still filtered.
+        dataset = replace(self.dataset, train=facts[~aside], test=untaught)
+        return replace(self, dataset=dataset)
 
     @functools.cached_property
     def degrees(self) -> Int[np.ndarray, " entities"]:
@@ -96,11 +110,50 @@ class LinkSetup:
         )
 
     def encode(self, model: LinkPredictor) -> Encoded:
+        """All that scoring needs, of a finished model."""
+        outputs = self.outputs(model)
+        if model.paths is None:
+            return outputs
+        return Rescored.of(outputs, paths.path_term(model.paths, self.dataset))
+
+    def outputs(self, model: LinkPredictor) -> Encoded:
         """Every entity's output vector, over the whole graph."""
         graph = self.graph(model)
         if graph is None and model.joined is None:
             return model()  # Its own tables: not copied, and still split.
         return _encode(model, graph and graph.whole())
+
+    def finish(self, model: LinkPredictor) -> None:
+        """Readies a model that has trained on `taught` to answer over this graph."""
+        if model.paths is not None:
+            assert self.features is not None
+            taught, seed = self.taught, self.settings.seed
+            taught.densify(model, among=self.pool)
+            datasets = taught.dataset, self.dataset
+            outputs = taught.outputs(model)
+            paths.weigh(model.paths, outputs, *datasets, self.features, seed)
+        self.densify(model)
+
+    def settle(self, model: LinkPredictor) -> None:
+        """Readies a model that knew another graph to answer over this one."""
+        if room := int(self.wanted_edges.sum()):
+            model.similar = nnx.Variable(jnp.full((room, 2), -1, jnp.int32))
+            self.densify(model)
+        if model.paths is not None:
+            everyone = np.arange(len(self.degrees))
+            paths.admit(model.paths, self.dataset, self.features, everyone)
+
+    def welcome(
+        self, model: LinkPredictor, old: LinkPredictor, new: Int[np.ndarray, " new"]
+    ) -> None:
+        """Readies a copy of `old` with appended entities. No other vector changes."""
+        senders = np.arange(new[0])
+        if old.similar is not None:
+            model.similar = old.similar
+            edges = self.similarity_edges(self.compared_vectors(model), new, senders)
+            model.similar = nnx.Variable(jnp.vstack([old.similar[...], edges]))
+        if model.paths is not None:
+            paths.add_alike(model.paths, self.features, new, senders)
 
     def densify(self, model: LinkPredictor, among: np.ndarray | None = None) -> None:
         """Renews the model's similarity edges, among some entities or all of them."""
@@ -113,7 +166,7 @@ class LinkSetup:
     def compared_vectors(self, model: LinkPredictor) -> Any:
         """What similarity is measured on: the outputs, or for fixed edges the texts."""
         if self.settings.graph.similarity_threshold is None:
-            return self.encode(model).candidates.vectors
+            return self.outputs(model).candidates.vectors
         return self.features
 
     def similarity_edges(
@@ -128,7 +181,9 @@ class LinkSetup:
 
     def _link_similar(self, model: Any, vectors: Any, among: np.ndarray) -> None:
         edges = self.similarity_edges(vectors, among, among)
-        model.similar[...] = jnp.asarray(padded(edges, len(model.similar[...]), -1))
+        room = int(self.wanted_edges.sum())
+        edges = sharding.fed(padded(edges, room, -1))
+        model.similar = nnx.Variable(edges) if room else None
 
     def task(self) -> Task[LinkPredictor]:
         dataset, settings, pool = self.dataset, self.settings, self.pool
@@ -181,7 +236,7 @@ class LinkSetup:
 
     def validate(self, model: LinkPredictor) -> dict[str, float]:
         self.densify(model)
-        ranks = self.evaluator.ranks(self.encode(model), self._validation)
+        ranks = self.evaluator.ranks(self.outputs(model), self._validation)
         metrics = rank_metrics(ranks.mean)
         return {f"valid_{name}": metrics[name] for name in ("mrr", "hits@1", "hits@10")}
 

@@ -16,7 +16,7 @@ from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.memory import announce_memory
 from jaxkg.runs.stages import Stage
 from jaxkg.runs.tensorboard import tensorboard_log
-from jaxkg.runs.texts import entity_features
+from jaxkg.runs.texts import store_text, stored_setup
 from jaxkg.runs.trials import choose_penalty_weight
 from jaxkg.training.history import History
 from jaxkg.training.links import link_knobs
@@ -30,13 +30,13 @@ def train_links(
     on_epoch: Callable[[History], None] = lambda history: None,
 ) -> None:
     announce_memory(settings, dataset)
-    setup = LinkSetup(dataset, settings)
     if settings.text.model:
-        setup = dataclasses.replace(setup, features=entity_features(setup, folder))
+        store_text(LinkSetup(dataset, settings), folder)
+    setup = stored_setup(dataset, settings, folder)
     # Its indexes take long to build on a large graph, so trials and the fit share them.
-    task = functools.cache(setup.task)
+    task = functools.cache(setup.taught.task)
     if settings.train.penalty_weight is None:
-        weight = choose_penalty_weight(setup, task(), folder)
+        weight = choose_penalty_weight(setup.taught, task(), folder)
         settings = settings.updated({"train.penalty_weight": weight})
         folder.write_settings(settings)
     say(_summary(settings))
@@ -60,7 +60,9 @@ def train_links(
         replay = rates[: history.best_epoch or None]
         model, _ = stage.result(
             setup.abstract_model,
-            functools.partial(_fit, setup, setup.task, settings, stage, replay=replay),
+            functools.partial(
+                _fit, setup, setup.taught.task, settings, stage, replay=replay
+            ),
         )
         calibration = calibration.moved_to(setup.encode(model), setup.dataset)
     calibration.save(folder)
@@ -95,13 +97,13 @@ def _fit(
     task = dataclasses.replace(make_task(), weights=link_knobs(settings))
     with tensorboard_log(log, setup.settings) as board:
         model, history = fit(
-            setup.new_model,
+            setup.taught.new_model,
             task,
             dataclasses.replace(setup.plan(task), replay=replay or ()),
             checkpoints=stage.checkpoints,
             on_epoch=report,
         )
-    setup.densify(model)
+    setup.finish(model)
     return model, history
 
 
@@ -125,6 +127,10 @@ def _summary(settings: Settings) -> str:
     parts.append(
         f"{train.negatives} {train.regime} negatives" if sampled else str(train.regime)
     )
+    if model.text == "towers":
+        parts = [f"two towers of {settings.text.model}", f"batch {train.batch_size}"]
+    if model.paths:
+        parts.append("paths")
     if train.penalty != "none":
         parts.append(f"{train.penalty} {train.penalty_weight:g}")
     if settings.symcl.weight:

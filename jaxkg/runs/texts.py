@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxkg.config.settings import Settings
 from jaxkg.config.text import TextSettings
+from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.runs.folder import RunFolder
@@ -14,7 +16,7 @@ from jaxkg.runs.writing import replacing
 from jaxkg.training.checkpoints import Checkpoints
 
 Features = Float[np.ndarray, "entities width"]
-_FEATURES = "features.npy"
+_FEATURES, _WRITTEN_LAST = "features.npy", "bert/tokenizer_config.json"
 
 
 def text_model(settings: TextSettings, folder: RunFolder | None = None) -> Any:
@@ -24,26 +26,39 @@ def text_model(settings: TextSettings, folder: RunFolder | None = None) -> Any:
     return TextFeatures(settings, folder / "text" if folder else None)
 
 
-def entity_features(setup: LinkSetup, folder: RunFolder) -> Features:
-    """Tunes the text model if asked, encodes every entity, and saves both."""
+def store_text(setup: LinkSetup, folder: RunFolder) -> None:
+    """Saves the text model, tuned if asked, and a frozen one's entity features."""
     from jaxkg.training.masked_lm import tune
 
-    path, settings = folder / "text" / _FEATURES, setup.settings
-    if not path.exists():
-        model, texts = text_model(settings.text), setup.dataset.entities.texts()
-        tune(
-            model,
-            [texts[entity] for entity in setup.pool],
-            settings.text,
-            settings.seed,
-            checkpoints=Checkpoints(folder / "checkpoints" / "text"),
-        )
-        features = encode_texts(model, texts)
-        folder.discard("text")
-        model.save(folder / "text")
-        with replacing(path) as draft:
+    settings = setup.settings
+    frozen = settings.model.text != "towers"
+    if (folder / "text" / (_FEATURES if frozen else _WRITTEN_LAST)).exists():
+        return
+    model, texts = text_model(settings.text), setup.dataset.entities.texts()
+    tune(
+        model,
+        [texts[entity] for entity in setup.pool],
+        settings.text,
+        settings.seed,
+        checkpoints=Checkpoints(folder / "checkpoints" / "text"),
+    )
+    features = encode_texts(model, texts) if frozen else None
+    folder.discard("text")
+    model.save(folder / "text")
+    if features is not None:
+        with replacing(folder / "text" / _FEATURES) as draft:
             np.save(draft, features)
-    return stored_features(folder)
+
+
+def stored_setup(dataset: Dataset, settings: Settings, folder: RunFolder) -> LinkSetup:
+    """The setup of a run, with what `store_text` saved."""
+    if not settings.text.model:
+        return LinkSetup(dataset, settings)
+    if settings.model.text != "towers":
+        return LinkSetup(dataset, settings, _stored_features(folder))
+    from jaxkg.runs.tower_setup import TowerSetup
+
+    return TowerSetup(dataset, settings, text=text_model(settings.text, folder))
 
 
 def encode_texts(model: Any, texts: list[str]) -> Features:
@@ -53,7 +68,7 @@ def encode_texts(model: Any, texts: list[str]) -> Features:
     return features
 
 
-def stored_features(folder: RunFolder) -> Features:
+def _stored_features(folder: RunFolder) -> Features:
     path = folder / "text" / _FEATURES
     try:
         return np.load(path)

@@ -48,7 +48,7 @@ _LINKS = Job(
     check_link_settings,
     choose_link_settings,
     train_links,
-    "train.batch_size, model.dim, train.negatives or eval.batch_size",
+    "train.batch_size, model.dim, train.negatives, text.max_tokens or eval.batch_size",
 )
 _CLASSES = Job(
     "classes",

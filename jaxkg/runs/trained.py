@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
@@ -35,7 +34,7 @@ class Trained:
         """Whether an unknown label is a new phrase to embed, and not a wrong id."""
         entities = self.dataset.entities
         described = entities.names is not None or entities.descriptions is not None
-        return self.setup.features is not None and not described
+        return bool(self.setup.settings.text.model) and not described
 
     @functools.cached_property
     def encoded(self) -> Encoded:
@@ -48,12 +47,7 @@ class Trained:
         if len(entities) == old:
             return self
         wider = self._moved(dataclasses.replace(self.dataset, entities=entities))
-        if self.model.similar is not None:
-            setup, model = wider.setup, wider.model
-            model.similar = self.model.similar
-            new, senders = np.arange(old, len(entities)), np.arange(old)
-            edges = setup.similarity_edges(setup.compared_vectors(model), new, senders)
-            model.similar = nnx.Variable(jnp.vstack([self.model.similar[...], edges]))
+        wider.setup.welcome(wider.model, self.model, np.arange(old, len(entities)))
         return wider
 
     def over(self, graph: Dataset) -> "Trained":
@@ -65,20 +59,18 @@ class Trained:
         for triples in splits.values():
             triples[:, 1] = ids[triples[:, 1]]
         moved = self._moved(dataclasses.replace(graph, relations=relations, **splits))
-        if room := int(moved.setup.wanted_edges.sum()):
-            moved.model.similar = nnx.Variable(jnp.full((room, 2), -1, jnp.int32))
-            moved.setup.densify(moved.model)
+        moved.setup.settle(moved.model)
         return moved
 
     def _moved(self, dataset: Dataset) -> "Trained":
         """A copy with a row for each of `dataset`'s entities; no similarity edges."""
         ids = self.dataset.entities.ids(dataset.entities.labels)
         new, features = np.flatnonzero(ids < 0), self.setup.features
-        if len(new) and features is None:
+        if len(new) and not self.setup.settings.text.model:
             raise JaxkgError(
                 "This model learned a vector for each entity that it trained on, and "
                 f"has none for {dataset.entities.take(new[:1])[0]!r}. A model that "
-                "reads text can embed new entities: train with --preset=inductive."
+                "reads text can embed new entities: train with --preset=text."
             )
 
         def rows(node: Any) -> Any:
@@ -96,5 +88,5 @@ class Trained:
             features[new] = self.encode_texts([texts[entity] for entity in new])
             holder = model.joined.vectors if model.joined else model.source.features
             holder[...] = holder[...].at[new].set(features[new])
-        setup = LinkSetup(dataset, self.setup.settings, features)
+        setup = dataclasses.replace(self.setup, dataset=dataset, features=features)
         return Trained(setup, model, self.encode_texts)

@@ -94,7 +94,7 @@ class MaskedBatches:
 
     def batch(self, step: int) -> MaskedBatch:
         epoch, index = divmod(step, self.steps_per_epoch)
-        ids, owners = (part[self._order(epoch)[index]] for part in self._rows)
+        ids, owners = (part[self._order(epoch)[index]] for part in self._rows[:2])
         rng = np.random.default_rng([self._seed, 2, step])
 
         flat = owners.ravel()

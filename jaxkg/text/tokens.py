@@ -22,6 +22,7 @@ class Rows(NamedTuple):
 
     ids: Int[np.ndarray, "rows length"]
     owners: Int[np.ndarray, "rows length"]
+    types: Int[np.ndarray, "rows length"] | None = None  # 1 on a pair's second text.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,20 @@ class Tokens:
         lengths = np.minimum(whole, limit)
         starts = np.cumsum(lengths) - lengths
         return cls(np.concatenate(pieces), starts, lengths, whole > limit)
+
+    @classmethod
+    def from_padded(cls, padded: Int[np.ndarray, "texts length"]) -> "Tokens":
+        lengths = np.count_nonzero(padded >= 0, axis=1)
+        starts = np.cumsum(lengths) - lengths
+        return cls(padded[padded >= 0], starts, lengths, np.zeros(len(padded), bool))
+
+    def padded(self, length: int | None = None) -> Int[np.ndarray, "texts length"]:
+        """A row for each text, filled up with -1."""
+        length = length or self.lengths.max()
+        rows = np.full((len(self), length), -1, np.int32)
+        places = expand(self.starts, self.lengths)[1]
+        rows[np.arange(length) < self.lengths[:, None]] = self.ids[places]
+        return rows
 
     def __len__(self) -> int:
         return len(self.lengths)

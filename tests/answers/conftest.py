@@ -38,6 +38,7 @@ def text_run(tmp_path_factory):
         "text.model": str(write_tiny_bert(folder / "bert")),
         "model.scorer": "distmult",
         "model.dim": 8,
+        "model.paths": False,
         "graph.layers": 1,
         "graph.densify_degree": 4,
         "graph.sampling": "whole",

@@ -183,7 +183,7 @@ def test_a_query_with_an_unknown_label_can_be_kept_and_marked(run):
         ({"queries": [("?", "binds", "007"), ("?", "binds", "?")]}, "row 2: .* has 2"),
         ({"queries": [FACTS[0]]}, "row 1: .* jaxkg score"),
         ({"top": 0}, "at least 1"),
-        ({"head_text": "a new drug", "relation": "treats"}, "--preset=inductive"),
+        ({"head_text": "a new drug", "relation": "treats"}, "--preset=text"),
     ],
 )
 def test_a_mistaken_request_gets_its_cause(run, arguments, message):

@@ -55,6 +55,7 @@ CASES = {
         "inductive",
         GRAPH | {"text.model": "bert", "graph.sampling": "neighbours"},
     ),
+    "towers": ("simkgc", {"text.model": "bert", "text.max_tokens": 24}),
 }
 
 
@@ -116,7 +117,8 @@ def main(folder, devices, coordinator=None, *numbers):
     for case in CASES:
         run = train(folder, case, f"{name}/{case}")
         results[case] = outcome(run)
-        source = jax.tree.leaves(run.trained.model.source)[0]
+        model = run.trained.model
+        source = jax.tree.leaves(model.vectors if case == "towers" else model.source)[0]
         results[case]["rows_a_device"] = len(source.addressable_data(0))
     interrupted(folder, "table", f"{name}/stopped")
     results["resumed"] = outcome(

@@ -38,6 +38,19 @@ def complex_(scorer, h, r, t):
     return (h * r * t.conj()).real.sum(-1)
 
 
+def mlp(scorer, h, r, t):
+    def dense(layer, x):
+        return x @ layer.kernel[...] + layer.bias[...]
+
+    shift, gain, own_gain, own_shift = np.split(4 * r, 4, axis=-1)
+    h = h / np.sqrt((h**2).mean(-1, keepdims=True))
+    hidden = np.maximum(dense(scorer.widen, h) + shift, 0) * (1 + gain)
+    query = dense(scorer.narrow, hidden) + h * (1 + own_gain) + own_shift
+    return (
+        (query * t).sum(-1) * 2 * np.exp(3 * scorer.sharpness[...]) / h.shape[1] ** 0.5
+    )
+
+
 def matrices(relations):
     side = round(relations.shape[-1] ** 0.5)
     return relations.reshape(-1, side, side)
@@ -126,6 +139,7 @@ SCORES = {
     "distmult": distmult,
     "duale": duale,
     "hake": hake,
+    "mlp": mlp,
     "quate": quate,
     "rescal": rescal,
     "rotate": rotate,

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from jaxkg.dropout import Dropout
 from jaxkg.errors import JaxkgError
-from jaxkg.models.dropout import Dropout
 from jaxkg.models.scorers import SCORERS, pairs
 from jaxkg.models.scorers.convolution import Filters
 from tests.models.scorer_equations import PENALTIES, SCORES
@@ -136,7 +136,7 @@ def test_filters_train_like_a_product_followed_by_batch_norm():
 
 
 def test_optional_methods_belong_to_the_right_scorers():
-    assert set(VARIANTS) - set(having("head_query")) == set(CONVOLUTIONAL)
+    assert set(VARIANTS) - set(having("head_query")) == {*CONVOLUTIONAL, "mlp"}
     assert set(having("relation_query")) == {"complex", "distmult", "rescal"}
     assert {(v, p) for p in ("n3", "dura") for v in having(p)} == set(PENALTIES)
 

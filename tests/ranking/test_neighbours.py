@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jaxkg.ranking.neighbours import nearest, similarity_edges
+from jaxkg.ranking.scan import largest
 
 VECTORS = np.random.default_rng(0).standard_normal((600, 5), np.float32)
 UNITS = VECTORS / np.linalg.norm(VECTORS, axis=1, keepdims=True)
@@ -33,3 +34,13 @@ def test_equal_vectors_give_no_self_loops(value):
     edges = similarity_edges(vectors, np.arange(30) % 4, np.arange(0, 30, 2))
     assert edges.min() >= 0 and (edges[:, 0] != edges[:, 1]).all()
     assert len(np.unique(edges, axis=0)) == len(edges)
+
+
+@pytest.mark.parametrize(("width", "k"), [(599, 1), (599, 7), (600, 30), (40, 7)])
+def test_largest_is_the_head_of_a_full_sort(width, k):
+    scores = np.where(COSINES > 0.9, COSINES, -np.inf)[:50, :width]
+
+    best, places = map(np.asarray, largest(scores, k))
+
+    np.testing.assert_array_equal(best, -np.sort(-scores)[:, :k])
+    np.testing.assert_array_equal(places, np.argsort(-scores, kind="stable")[:, :k])

@@ -24,7 +24,7 @@ def test_a_sparse_graph_of_phrases_gets_text_and_a_split_with_unseen_entities():
 
     preset, settings, dataset = read_link_data(facts, None, {})
 
-    assert (preset, settings.data.split) == ("inductive", "uniform")
+    assert (preset, settings.data.split) == ("text", "uniform")
     assert not np.isin(dataset.test[:, 0], dataset.train[:, 0]).any()
 
 

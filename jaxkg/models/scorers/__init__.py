@@ -7,6 +7,7 @@ from jaxkg.models.scorers.convtranse import ConvTransE
 from jaxkg.models.scorers.distmult import DistMult
 from jaxkg.models.scorers.duale import DualE
 from jaxkg.models.scorers.hake import Hake
+from jaxkg.models.scorers.mlp import Mlp
 from jaxkg.models.scorers.quate import QuatE
 from jaxkg.models.scorers.rescal import Rescal
 from jaxkg.models.scorers.rotate import RotatE
@@ -19,6 +20,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "distmult": DistMult,
     "duale": DualE,
     "hake": Hake,
+    "mlp": Mlp,
     "quate": QuatE,
     "rescal": Rescal,
     "rotate": RotatE,

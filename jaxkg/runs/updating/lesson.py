@@ -15,6 +15,7 @@ from jaxkg.models.link_predictor import LinkPredictor
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.graph import Graph
 from jaxkg.progress import say
+from jaxkg.runs import paths
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.stages import Stage
 from jaxkg.runs.trained import Trained
@@ -92,6 +93,9 @@ def learn(
     if freeze:
         nnx.update(model, nnx.state(old.model, nnx.BatchStat))
     setup.densify(model)
+    if model.paths is not None:  # Its weights stay, and it reads the larger graph.
+        new = np.arange(len(old.dataset.entities), counts[0])
+        paths.admit(model.paths, dataset, setup.features, new)
     return model, history
 
 

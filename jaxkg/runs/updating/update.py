@@ -49,6 +49,11 @@ def update(
     old = load(run) if isinstance(run, str | os.PathLike) else run
     if not isinstance(old, LinkRun):
         raise old.not_for_links("update")
+    if old.settings.model.text == "towers":
+        raise JaxkgError(
+            "Text towers cannot be updated. They answer for new entities as they are; "
+            "to learn new facts, train again on all of them."
+        )
     folder, given = RunFolder(out), checked(settings or {})
     if fixed := [name for name in given if name not in UPDATABLE]:
         raise JaxkgError(

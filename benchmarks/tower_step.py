@@ -1,0 +1,171 @@
+"""A SimKGC training step in jaxkg and in PyTorch with transformers.
+
+    python benchmarks/tower_step.py --data=wn18rr --batch_size=128
+    python benchmarks/tower_step.py --memory --config=configs/wn18rr/simkgc.toml
+
+Both sides get the same queries and distinct entities, with dropout, clipping and AdamW.
+PyTorch is given its tokens ready, sorted by length into buckets, and its best of
+float32 and bfloat16. With --memory nothing is run: it prints what the compiler says
+that jaxkg's step would hold on a device of --gigabytes.
+"""
+
+import dataclasses
+import functools
+import os
+import time
+from typing import Any
+from unittest import mock
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import jax
+import numpy as np
+from absl import app, flags
+from sides.timing import Timing, summarised
+
+from jaxkg.config.files import read_config, read_preset
+from jaxkg.config.settings import Settings
+from jaxkg.data.loading import load_dataset
+from jaxkg.runs.choices import choose_link_settings
+from jaxkg.runs.texts import text_model
+from jaxkg.runs.tower_setup import TowerSetup
+from jaxkg.text.tokens import Rows
+from jaxkg.training.step import Stepper
+
+DATA = flags.DEFINE_string("data", "wn18rr", "The dataset.")
+CONFIG = flags.DEFINE_string("config", None, "Settings over the simkgc preset.")
+BATCH = flags.DEFINE_integer("batch_size", None, "Queries a step.")
+STEPS = flags.DEFINE_integer("steps", 3, "Timed steps, after one to warm up.")
+MEMORY = flags.DEFINE_bool("memory", False, "Only compile, and print the memory.")
+GIGABYTES = flags.DEFINE_float("gigabytes", 24, "The device's memory, for --memory.")
+BUCKETS = 4
+
+
+def tower_setup() -> TowerSetup:
+    given = read_config(CONFIG.value)[1] if CONFIG.value else {}
+    given |= {"train.batch_size": BATCH.value} if BATCH.value else {}
+    settings = Settings().updated(read_preset("simkgc") | given)
+    dataset = load_dataset(DATA.value, settings.data, seed=0)
+    settings = choose_link_settings(settings, dataset)
+    return TowerSetup(dataset, settings, text=text_model(settings.text))
+
+
+def our_step(setup: TowerSetup) -> tuple[Any, Any, list]:
+    """The compiled step, which takes the state and a block; those two; the batches."""
+    task, model = setup.task(), setup.new_model()
+    plan, feed = setup.plan(task), task.feed(model)
+    stepper, state, features = Stepper.split(
+        model, task.objective, plan.optimizer, plan.precision
+    )
+    knobs = task.weights | {"learning_rate": plan.learning_rate, "total_steps": 1e3}
+    batches = [feed.batch(step) for step in range(STEPS.value + 1)]
+
+    def step(state: Any, batch: Any) -> Any:
+        block = jax.tree.map(lambda array: array[None], batch)
+        return stepper.run(state, features, None, knobs, block, 0, 1)[0]
+
+    return jax.jit(step, donate_argnums=0), state, batches
+
+
+def time_ours(step: Any, state: Any, batches: list) -> Timing:
+    rounds = []
+    for batch in batches:
+        started = time.perf_counter()
+        state = jax.block_until_ready(step(state, batch))
+        rounds.append(time.perf_counter() - started)
+    return summarised(rounds)
+
+
+def bucketed(rows: Rows, device: str) -> tuple[list[dict], Any]:
+    """The packed texts as padded batches of like length, and the order to restore."""
+    import torch
+    from torch.nn.utils.rnn import pad_sequence
+
+    types = np.zeros_like(rows.ids) if rows.types is None else rows.types
+    owned = [rows.owners == text for text in range(rows.owners.max() + 1)]
+    order = np.argsort([mask.sum() for mask in owned])
+    columns = {"input_ids": rows.ids, "token_type_ids": types}
+    columns["attention_mask"] = np.ones_like(types)
+    buckets = [
+        {
+            name: pad_sequence([torch.tensor(values[owned[i]]) for i in texts], True)
+            .long()
+            .to(device)
+            for name, values in columns.items()
+        }
+        for texts in np.array_split(order, BUCKETS)
+    ]
+    return buckets, torch.tensor(np.argsort(order), device=device)
+
+
+def time_torch(setup: TowerSetup, batches: list, narrow: bool) -> Timing:
+    import torch
+    from torch.nn.functional import cross_entropy, normalize
+    from transformers import AutoModel
+
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    load = functools.partial(
+        AutoModel.from_pretrained, attn_implementation="sdpa", add_pooling_layer=False
+    )
+    towers = [load(setup.settings.text.model).to(device).train() for _ in range(2)]
+    log_scale = torch.nn.Parameter(torch.tensor(3.0, device=device))
+    weights = [log_scale, *(w for tower in towers for w in tower.parameters())]
+    optimizer = torch.optim.AdamW(weights, 1e-4, weight_decay=1e-4, fused=True)
+
+    def read(tower: Any, buckets: list[dict], order: Any) -> Any:
+        sums = [
+            (tower(**part).last_hidden_state * part["attention_mask"][..., None]).sum(1)
+            for part in buckets
+        ]
+        return normalize(torch.cat(sums).float())[order]
+
+    rounds = []
+    for batch in batches:
+        texts = [bucketed(rows, device) for rows in (batch.queries, batch.candidates)]
+        own = torch.eye(len(batch.tails), dtype=torch.bool, device=device)
+        barred = ~torch.tensor(batch.wrong[:, : len(own)], device=device) & ~own
+        started = time.perf_counter()
+        with torch.autocast(device, torch.bfloat16, enabled=narrow):
+            queries, vectors = (read(t, *x) for t, x in zip(towers, texts, strict=True))
+        cosines = queries @ vectors[torch.tensor(batch.tails).long()].T - 0.02 * own
+        logits = (log_scale.exp() * cosines).masked_fill(barred, -1e4)
+        answers = torch.arange(len(own), device=device)
+        loss = cross_entropy(logits, answers) + cross_entropy(logits.T, answers)
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 10.0)
+        optimizer.step()
+        log_scale.item()  # Waits for the device.
+        rounds.append(time.perf_counter() - started)
+    return summarised(rounds)
+
+
+def print_memory(setup: TowerSetup) -> None:
+    room = GIGABYTES.value * 1e9
+    with mock.patch("jaxkg.runs.tower_setup.device_bytes", lambda: room):
+        chunks = dataclasses.asdict(setup.task().objective)["chunks"]
+        step, state, batches = our_step(setup)
+    memory = step.lower(state, batches[0]).compile().memory_analysis()
+    held, temporary = memory.argument_size_in_bytes, memory.temp_size_in_bytes
+    print(f"{chunks} chunks: {held / 1e9:.1f} GB held, {temporary / 1e9:.1f} temporary")
+
+
+def main(_: list[str]) -> None:
+    setup = tower_setup()
+    train, text = setup.settings.train, setup.settings.text
+    print(f"{text.model} on {DATA.value}, batch {train.batch_size}, {train.precision}")
+    if MEMORY.value:
+        print_memory(setup)
+        return
+    step, state, batches = our_step(setup)
+    ours = time_ours(step, state, batches)
+    print(f"jaxkg: {ours.seconds:.2f} s a step, after {ours.warm_up:.0f} s to compile")
+    for name, narrow in {"bfloat16": True, "float32": False}.items():
+        seconds = time_torch(setup, batches, narrow).seconds
+        print(
+            f"PyTorch, {name}: {seconds:.2f} s, {seconds / ours.seconds:.2f} times ours"
+        )
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,122 @@
+"""SimKGC (Wang et al., 2022, https://arxiv.org/abs/2203.02167): two tuned BERTs."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx, struct
+from jaxtyping import Array, Float, Int
+
+from jaxkg.models.link_predictor import Encoded, Ids
+from jaxkg.models.rescored import Id
+from jaxkg.models.scorers.base import Queries
+from jaxkg.models.sources import Features
+from jaxkg.text.bert import Bert, Dropouts, pool
+from jaxkg.text.tokens import Rows
+
+_FIRST_TEMPERATURE = 0.05
+HOP_BONUS = 0.05  # Added to the cosine of a candidate near the query's entity.
+
+
+class Towers(nnx.Module):
+    """One tower reads a query's entity and relation, the other a candidate."""
+
+    similar = paths = None  # Parts of a `LinkPredictor` that towers lack.
+
+    def __init__(
+        self,
+        bert: Bert,
+        entity_count: int,
+        relation_count: int,
+        *,
+        earlier: int,
+        rngs: nnx.Rngs,
+    ) -> None:
+        width = bert.config.hidden_size
+        self.query_tower, self.entity_tower = bert.copied(rngs), bert.copied(rngs)
+        self.log_scale = nnx.Param(jnp.float32(-math.log(_FIRST_TEMPERATURE)))
+        # The tails' vectors in the last few batches, which serve again as negatives.
+        self.earlier = nnx.Variable(jnp.zeros((earlier, width))) if earlier else None
+        # The entity tower's outputs, stored when training ends.
+        self.vectors = Features(jnp.zeros((entity_count, width)))
+        self.relations = nnx.Variable(jnp.zeros((2 * relation_count, width)))
+
+
+def read(
+    tower: Bert, rows: Rows, count: int, pooling: str, chunks: int = 1
+) -> Float[Array, "count width"]:
+    """The unit vectors of texts 0 .. count - 1.
+
+    With more than one chunk, the gradient runs each again and stores no activations.
+    """
+    if chunks == 1:
+        return _unit(pool(tower(*rows), rows.owners, count, pooling))
+
+    def pooled(chunk: tuple[Rows, Array]) -> Array:
+        rows, key = chunk
+        own = nnx.clone(tower)
+        own.dropouts = Dropouts(tower.config, nnx.Rngs(key))
+        own.dropouts.train()
+        return pool(own(*rows), rows.owners, count, pooling)
+
+    # Row i goes to chunk i % chunks, so that each chunk has rows on every device.
+    parts = jax.tree.map(
+        lambda x: x.reshape(-1, chunks, x.shape[1]).swapaxes(0, 1), rows
+    )
+    stream: Any = tower.dropouts.hidden.rngs
+    keys = jax.random.split(stream(), chunks)
+    # A text lies within one chunk, and is zero in the others.
+    return _unit(jax.lax.map(jax.checkpoint(pooled), (parts, keys)).sum(axis=0))
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
+
+
+@struct.dataclass
+class Reading(Encoded):
+    """Stored entity vectors, and the tower that reads queries. Padding is -1."""
+
+    tower: Bert
+    scale: Float[Array, ""]
+    entity_tokens: Int[Array, "entities length"]
+    relation_tokens: Int[Array, "signed relation_length"]
+    pooling: str = struct.field(pytree_node=False)
+
+    def query(self, entities: Ids, relations: Ids) -> Queries:
+        parts = self.entity_tokens[entities], self.relation_tokens[relations]
+        ids = jnp.hstack(parts)
+        # BERT skips padding wherever it lies, so the two parts need not be joined up.
+        owners = jnp.where(ids < 0, -1, jnp.arange(len(ids))[:, None])
+        types = jnp.hstack([jnp.zeros_like(parts[0]), jnp.ones_like(parts[1])])
+        rows: Any = Rows(jnp.maximum(ids, 0), owners, types)  # type: ignore[arg-type]
+        return self.scale * read(self.tower, rows, len(ids), self.pooling)
+
+
+class Edges(NamedTuple):
+    senders: Int[Array, " edges"]
+    receivers: Int[Array, " edges"]
+
+
+@struct.dataclass
+class HopTerm:
+    """SimKGC's re-ranking: a bonus for candidates within some hops of the entity."""
+
+    edges: Edges
+    bonus: Float[Array, ""]
+    entity_count: int = struct.field(pytree_node=False)
+    hops: int = struct.field(pytree_node=False)
+
+    def scale(self, relation: Id) -> Float[Array, ""]:
+        return jnp.ones(())
+
+    def for_all(self, entity: Id, relation: Id) -> Float[Array, " entities"]:
+        def spread(_: int, near: Array) -> Array:
+            return near.at[self.edges.receivers].max(near[self.edges.senders])
+
+        start = jnp.arange(self.entity_count) == entity
+        return self.bonus * jax.lax.fori_loop(0, self.hops, spread, start)
+
+    def for_one(self, entity: Id, relation: Id, answer: Id) -> Float[Array, ""]:
+        return self.for_all(entity, relation)[answer]

@@ -1,0 +1,111 @@
+"""The path term within a run: its facts, its alike entities, and its graph."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxkg import sharding
+from jaxkg.data.dataset import Dataset
+from jaxkg.data.degrees import end_counts
+from jaxkg.errors import JaxkgError
+from jaxkg.models import sources
+from jaxkg.models.link_predictor import Encoded
+from jaxkg.models.paths import ALIKE, Paths, PathTerm
+from jaxkg.pipeline.answers import KnownAnswers
+from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.ranking.neighbours import nearest
+from jaxkg.training.paths import learn_weights
+
+Ids = Int[np.ndarray, " ids"]
+Features = Float[np.ndarray, "entities width"]
+_SHARE, _MOST = 0.05, 4000  # Of the training facts, set aside to weigh paths on.
+_MOST_QUERIES = 2**28
+
+
+def require_small_enough(dataset: Dataset) -> None:
+    entities, relations = len(dataset.entities), len(dataset.relations)
+    if 2 * entities * relations > _MOST_QUERIES:
+        raise JaxkgError(
+            f"{entities:,} entities and {relations:,} relations are too many for the "
+            f"path term: their product must stay under {_MOST_QUERIES // 2:,}. Set "
+            "model.paths to false."
+        )
+
+
+def set_aside(count: int, seed: int) -> Bool[np.ndarray, " facts"]:
+    """The facts that the model does not learn, so that paths can be weighed on them."""
+    aside = min(int(_SHARE * count), _MOST)
+    return np.random.default_rng([seed, 3]).permutation(count) < aside
+
+
+def path_term(paths: Paths, dataset: Dataset) -> PathTerm:
+    count, signed = len(dataset.entities), 2 * len(dataset.relations)
+    asked, relations, answers = with_inverses(dataset.train, signed // 2).T
+    keys = asked * signed + relations
+    sizes = np.bincount(keys, minlength=count * signed).astype(np.int32)
+    by_relation = sizes.reshape(count, signed).T
+    arrays = (
+        np.cumsum(np.append(np.int32(0), sizes), dtype=np.int32),
+        answers[np.lexsort([answers, keys])],
+        # An entity answers a relation as often as it asks the inverse.
+        np.log1p(np.roll(by_relation, signed // 2, axis=0), dtype=np.float32),
+        by_relation.sum(axis=0, dtype=np.float32),
+    )
+    return PathTerm(paths, *sharding.fed(arrays))
+
+
+def weigh(
+    paths: Paths,
+    encoded: Encoded,
+    taught: Dataset,
+    whole: Dataset,
+    features: Features,
+    seed: int,
+) -> None:
+    """Learns the weights on the facts of `whole.train` that `taught.train` lacks."""
+    counts = len(whole.entities), len(whole.relations)
+    in_training = end_counts(whole.train, counts[0]) > 0
+    inside, outside = np.flatnonzero(in_training), np.flatnonzero(~in_training)
+    add_alike(paths, features, inside, inside)
+    if len(aside := whole.train[set_aside(len(whole.train), seed)]):
+        paths.weights = learn_weights(
+            encoded,
+            path_term(paths, taught),
+            with_inverses(aside, counts[1]),
+            KnownAnswers(whole.train, *counts),
+            in_training,
+            seed,
+        )
+    strangers = np.count_nonzero(end_counts(taught.train, counts[0])[inside] == 0)
+    paths.strangers[...] = paths.strangers[...].at[0].set(max(strangers, 1))
+    admit(paths, whole, features, outside)
+
+
+def admit(paths: Paths, dataset: Dataset, features: Features, new: Ids) -> None:
+    """Makes entities without a list of alike ones part of the graph, like any other."""
+    everyone = np.arange(len(features))
+    add_alike(paths, features, new, everyone)
+    add_alike(paths, features, np.setdiff1d(everyone, new), new, anew=False)
+    strangers = np.count_nonzero(end_counts(dataset.train, len(everyone)) == 0)
+    paths.strangers[...] = paths.strangers[...].at[1].set(strangers)
+
+
+def add_alike(
+    paths: Paths, features: Features, receivers: Ids, senders: Ids, *, anew: bool = True
+) -> None:
+    """Lists each receiver's nearest senders, anew or along with those it has."""
+    alike, cosines = np.array(paths.alike[...]), np.array(paths.cosines[...])
+    if anew:
+        alike[receivers] = -1
+    if len(receivers) and len(senders):
+        near, rows = nearest(features[receivers], features[senders], ALIKE + 1)
+        ids = np.hstack([alike[receivers], np.where(rows < 0, -1, senders[rows])])
+        ids[ids == receivers[:, None]] = -1
+        near = np.where(ids < 0, -2, np.hstack([cosines[receivers], near]))
+        order = np.argsort(-near, axis=1, kind="stable")[:, :ALIKE]
+        alike[receivers] = np.take_along_axis(ids, order, axis=1)
+        cosines[receivers] = np.take_along_axis(near, order, axis=1)
+    paths.alike, paths.cosines = (
+        sources.Features(sharding.split(jnp.asarray(table)))
+        for table in (alike, cosines)
+    )
