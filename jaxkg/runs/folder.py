@@ -70,7 +70,7 @@ class RunFolder:
         """Empty if no run was ever started here."""
         if not (self / _MANIFEST).exists():
             return {}
-        manifest = _read_json(self / _MANIFEST)
+        manifest = read_json(self / _MANIFEST)
         if not isinstance(manifest.get("format"), int):
             raise JaxkgError(f"{self.path / _MANIFEST} is damaged: it has no format.")
         if manifest["format"] > FORMAT:
@@ -135,7 +135,7 @@ class RunFolder:
         self.write_json("metrics.json", metrics)
 
     def read_json(self, part: str) -> dict[str, Any]:
-        return _read_json(self / part)
+        return read_json(self / part)
 
     def write_json(self, part: str, value: dict[str, Any]) -> None:
         self._write(part, json.dumps(value, indent=1))
@@ -219,8 +219,11 @@ class RunFolder:
         self.require_writable(overwrite)
         cluster.meet()
         with locked(self.path) if cluster.is_first() else contextlib.nullcontext():
-            self.require_writable(overwrite)  # Another job may have just finished.
             successor = RunFolder(self.path / _NEXT)
+            if cluster.is_first() and successor.manifest().get("finished"):
+                self._replace_with(successor)  # A kill interrupted this.
+            cluster.meet()
+            self.require_writable(overwrite)  # Another job may have just finished.
             replacing = self.manifest().get("finished") or successor.manifest()
             work = (successor if replacing else self).opened("data")
             cluster.meet()
@@ -234,9 +237,12 @@ class RunFolder:
 
     def _replace_with(self, successor: "RunFolder") -> None:
         # Unfinished in between, so that a mix of two runs never opens.
-        self.opened(*_PARTS).note(finished=False)
+        if not self.manifest().get("emptied"):
+            self.opened(*_PARTS).note(finished=False)
+            for part in _PARTS:
+                remove(self / part)
+            self.opened(*_PARTS).note(emptied=True)
         for part in _PARTS:
-            remove(self / part)
             if (successor / part).exists():
                 (successor / part).rename(self / part)
         (successor / _MANIFEST).replace(self / _MANIFEST)
@@ -259,7 +265,7 @@ def _sha256(path: Path) -> str:
         return hashlib.sha256(path.read_text("utf-8").encode()).hexdigest()
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     with _naming_damage(path):
         return dict(json.loads(path.read_bytes()))
 

@@ -1,6 +1,7 @@
 """Keeping a second job out of a run folder."""
 
 import contextlib
+import os
 import secrets
 import threading
 import time
@@ -10,6 +11,7 @@ import filelock
 
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import Location, is_remote
+from jaxkg.progress import say
 
 _LOCK = ".lock"
 BEAT_SECONDS = 5.0
@@ -20,8 +22,12 @@ def locked(folder: Location) -> contextlib.AbstractContextManager[None]:
     return _leased(folder) if is_remote(folder) else _file_locked(folder)
 
 
-def _taken(folder: Location) -> JaxkgError:
-    return JaxkgError(f"Another job is writing to {folder}.")
+class Taken(JaxkgError):
+    """The folder is in use."""
+
+
+def _taken(folder: Location) -> Taken:
+    return Taken(f"Another job is writing to {folder}.")
 
 
 @contextlib.contextmanager
@@ -42,10 +48,10 @@ def _file_locked(folder: Location) -> Iterator[None]:
 @contextlib.contextmanager
 def _leased(folder: Location) -> Iterator[None]:
     """A bucket has no locks, so the holder keeps changing a file while it lives."""
-    path, done = folder / _LOCK, threading.Event()
+    path, done, job = folder / _LOCK, threading.Event(), secrets.token_hex()
 
     def claim() -> str:
-        path.write_text(token := secrets.token_hex())
+        path.write_text(token := job + secrets.token_hex())
         return token
 
     def stays(token: str, beats: float) -> bool:
@@ -55,6 +61,9 @@ def _leased(folder: Location) -> Iterator[None]:
     def beat() -> None:
         while not done.wait(BEAT_SECONDS):
             with contextlib.suppress(OSError):  # The next beat may get through.
+                if not path.read_text().startswith(job):
+                    _give_way(folder)
+                    return
                 claim()
 
     try:
@@ -72,4 +81,11 @@ def _leased(folder: Location) -> Iterator[None]:
         done.set()
         heart.join()
         with contextlib.suppress(OSError):
-            path.unlink()
+            if path.read_text().startswith(job):
+                path.unlink()
+
+
+def _give_way(folder: Location) -> None:
+    """Exits at once: a last checkpoint would delete those of the job that took over."""
+    say(f"jaxkg: This job lost contact with {folder}, and another has taken it over.")
+    os._exit(2)

@@ -26,6 +26,9 @@ class Stage:
             notes = checkpoints.load_notes(self._result)
             return load_model(self._result, abstract()), History(**notes)
 
+        published = self._folder / "weights"
+        if cluster.is_first() and published.exists() and not self._result.exists():
+            published.rename(self._result)  # A kill came just after `publish`.
         is_done = cluster.from_first(self._result.exists())
         if is_done and (found := checkpoints.unless_damaged(read)):
             return found

@@ -1,6 +1,7 @@
 """Arrays on disk or in a bucket. The only module that knows Orbax."""
 
 import contextlib
+import errno
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from jaxkg.progress import say
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 2**25  # An array is written in pieces, so it is never copied whole.
+_PASSING = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "PERMISSION_DENIED", "UNAUTHENTICATED")
 
 
 class Damaged(JaxkgError):
@@ -209,9 +211,16 @@ def _reading(path: Location) -> Iterator[None]:
         raise
     except Exception as error:  # Orbax and TensorStore raise many types.
         # A checkpoint is not given up for a fault that may pass.
-        if any(s in str(error) for s in ("UNAVAILABLE", "RESOURCE_EXHAUSTED")):
+        if _may_pass(error):
             raise JaxkgError(f"Cannot read {path}: {_cause(error)}") from None
         raise Damaged(f"{path} is damaged: {_cause(error)}") from None
+
+
+def _may_pass(error: Exception) -> bool:
+    number = _os_error(error) or getattr(error, "errno", None)
+    is_missing = number in (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
+    refused = isinstance(error, PermissionError | ConnectionError | TimeoutError)
+    return refused or not is_missing or any(s in str(error) for s in _PASSING)
 
 
 @contextlib.contextmanager
@@ -224,8 +233,13 @@ def _naming_failure(path: Location) -> Iterator[None]:
         raise JaxkgError(f"Cannot write {path}: {_cause(error)}") from None
 
 
-def _cause(error: Exception) -> str:
+def _os_error(error: Exception) -> int | None:
     # TensorStore names the system's error last, after a long path.
-    if number := re.search(r"os_error_code='(\d+)'", str(error)):
-        return f"{os.strerror(int(number[1]))}."
+    found = re.search(r"os_error_code='(\d+)'", str(error))
+    return int(found[1]) if found else None
+
+
+def _cause(error: Exception) -> str:
+    if number := _os_error(error):
+        return f"{os.strerror(number)}."
     return (str(error) or type(error).__name__).splitlines()[0][:200]

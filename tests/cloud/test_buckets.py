@@ -1,6 +1,7 @@
 """gs:// paths, against a stand-in that keeps objects in a folder. No cloud is asked."""
 
 import socket
+import threading
 from pathlib import Path
 
 import fsspec
@@ -136,3 +137,17 @@ def test_a_living_job_keeps_others_out_and_a_killed_one_does_not(bucket, monkeyp
     with locks.locked(folder), pytest.raises(jaxkg.JaxkgError, match="Another job"):
         cube.train_run("gs://bucket/facts", folder)
     assert not folder.exists()
+
+
+def test_a_job_that_was_taken_over_gives_way(bucket, monkeypatch):
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.2)
+    gave_way = threading.Event()
+    monkeypatch.setattr(locks, "_give_way", lambda folder: gave_way.set())
+    folder = located("gs://bucket/taken")
+    folder.mkdir(parents=True)
+
+    with locks.locked(folder):
+        (folder / ".lock").write_text("another job's")
+        assert gave_way.wait(10)
+
+    assert (folder / ".lock").read_text() == "another job's"

@@ -1,12 +1,18 @@
 """Kills, full disks and damage: the last good state survives."""
 
+import errno
 import resource
+import shutil
 import signal
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import jaxkg
 from jaxkg import cluster
+from jaxkg.runs.folder import RunFolder
+from jaxkg.training import checkpoints
 from jaxkg.training.checkpoints import Checkpoints
 from jaxkg.training.history import History
 from tests import small_graph as cube
@@ -91,6 +97,53 @@ def test_the_model_is_saved_before_evaluation_and_retrained_only_if_damaged(
     truncate(tmp_path / "checkpoints/fit/result")
     assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
     assert "Resuming" in capsys.readouterr().err
+
+
+def test_a_fault_that_may_pass_gives_up_no_checkpoint(
+    unbroken, cube_folder, tmp_path, capsys
+):
+    step = interrupt(cube_folder, tmp_path, OFTEN, blocks=3)
+    busy = OSError(errno.EMFILE, "Too many open files")
+    with (
+        mock.patch.object(checkpoints.ocp, "load", side_effect=busy),
+        pytest.raises(jaxkg.JaxkgError, match=r"Cannot read .*Too many"),
+    ):
+        cube.train_run(cube_folder, tmp_path, OFTEN)
+
+    assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
+    assert f"Resuming from step {step}." in capsys.readouterr().err
+
+
+def test_a_kill_after_publishing_keeps_the_model(
+    unbroken, cube_folder, tmp_path, capsys
+):
+    with (
+        mock.patch.object(RunFolder, "finish", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        cube.train_run(cube_folder, tmp_path, OFTEN)
+    capsys.readouterr()
+
+    assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
+    assert "Resuming" not in capsys.readouterr().err
+
+
+def test_a_kill_within_an_overwrite_keeps_the_new_run(
+    unbroken, cube_folder, cube_run, tmp_path
+):
+    out, rename = shutil.copytree(cube_run.path, tmp_path / "run"), Path.rename
+
+    def dying(path, target):
+        if Path(target) == out / "weights":
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    with mock.patch.object(Path, "rename", dying), pytest.raises(KeyboardInterrupt):
+        cube.train_run(cube_folder, out, OFTEN, overwrite=True)
+
+    with pytest.raises(jaxkg.JaxkgError, match="holds a finished run"):
+        cube.train_run(cube_folder, out, OFTEN)
+    assert outcome(jaxkg.load(out)) == unbroken
 
 
 def test_without_room_for_copies_the_best_weights_lie_on_disk(

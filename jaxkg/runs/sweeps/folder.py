@@ -12,7 +12,7 @@ from typing import Any
 
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import Location, children, located, remove
-from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.folder import RunFolder, read_json
 from jaxkg.runs.locks import locked
 from jaxkg.runs.sweeps.plan import Group, Plan, Trial
 from jaxkg.runs.writing import delivering
@@ -43,7 +43,7 @@ class SweepFolder:
 
     def plan(self) -> Plan:
         path = self.path / _MANIFEST
-        stored = _read(path)
+        stored = read_json(path)
         if stored.pop("format", None) != FORMAT:
             raise JaxkgError(f"{path} is damaged, or from a newer jaxkg.")
         try:
@@ -61,7 +61,7 @@ class SweepFolder:
     def record(self, trial: Trial) -> Record:
         """Empty if no trial of this name was started."""
         path = self._record_path(trial)
-        return _read(path) if path.exists() else {}
+        return read_json(path) if path.exists() else {}
 
     def current(self, trial: Trial) -> Record:
         """Empty also if the record is of other settings."""
@@ -80,13 +80,6 @@ class SweepFolder:
 
     def _record_path(self, trial: Trial) -> Location:
         return self.path / f"{trial.name}.json"
-
-
-def _read(path: Location) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise JaxkgError(f"{path} is damaged: {error}") from None
 
 
 def _write(path: Location, value: dict[str, Any]) -> None:

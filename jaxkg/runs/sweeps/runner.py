@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
+from jaxkg.runs.locks import Taken
 from jaxkg.runs.sweeps import search
 from jaxkg.runs.sweeps.folder import Record, SweepFolder
 from jaxkg.runs.sweeps.grid import Grid, spelled
@@ -86,7 +87,7 @@ class Runner:
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(self.folder.claim(trial))
-            except JaxkgError:
+            except Taken:
                 say(f"{title}: {trial.name} is left to the job that is running it.")
                 return
             if self._is_done(trial):  # Another job may have just ended it.
