@@ -9,7 +9,6 @@ float32 and bfloat16. With --memory nothing is run: it prints what the compiler 
 that jaxkg's step would hold on a device of --gigabytes.
 """
 
-import dataclasses
 import functools
 import os
 import time
@@ -35,7 +34,7 @@ from jaxkg.training.step import Stepper
 DATA = flags.DEFINE_string("data", "wn18rr", "The dataset.")
 CONFIG = flags.DEFINE_string("config", None, "Settings over the simkgc preset.")
 BATCH = flags.DEFINE_integer("batch_size", None, "Queries a step.")
-STEPS = flags.DEFINE_integer("steps", 3, "Timed steps, after one to warm up.")
+STEPS = flags.DEFINE_integer("steps", 4, "Timed steps, after one to warm up.")
 MEMORY = flags.DEFINE_bool("memory", False, "Only compile, and print the memory.")
 GIGABYTES = flags.DEFINE_float("gigabytes", 24, "The device's memory, for --memory.")
 BUCKETS = 4
@@ -51,7 +50,7 @@ def tower_setup() -> TowerSetup:
 
 
 def our_step(setup: TowerSetup) -> tuple[Any, Any, list]:
-    """The compiled step, which takes the state and a block; those two; the batches."""
+    """A function that takes some steps from a state; the first state; the batches."""
     task, model = setup.task(), setup.new_model()
     plan, feed = setup.plan(task), task.feed(model)
     stepper, state, features = Stepper.split(
@@ -60,19 +59,20 @@ def our_step(setup: TowerSetup) -> tuple[Any, Any, list]:
     knobs = task.weights | {"learning_rate": plan.learning_rate, "total_steps": 1e3}
     batches = [feed.batch(step) for step in range(STEPS.value + 1)]
 
-    def step(state: Any, batch: Any) -> Any:
-        block = jax.tree.map(lambda array: array[None], batch)
-        return stepper.run(state, features, None, knobs, block, 0, 1)[0]
+    block = jax.tree.map(lambda *arrays: np.stack(arrays), *batches[1:])
 
-    return jax.jit(step, donate_argnums=0), state, batches
+    def steps(state: Any, count: int) -> Any:
+        return stepper.run(state, features, None, knobs, block, 0, count)[0]
+
+    return jax.jit(steps, donate_argnums=0), state, batches
 
 
-def time_ours(step: Any, state: Any, batches: list) -> Timing:
+def time_ours(steps: Any, state: Any) -> Timing:
     rounds = []
-    for batch in batches:
+    for count in (1, STEPS.value):  # A call takes many steps, as in training.
         started = time.perf_counter()
-        state = jax.block_until_ready(step(state, batch))
-        rounds.append(time.perf_counter() - started)
+        state = jax.block_until_ready(steps(state, count))
+        rounds.append((time.perf_counter() - started) / count)
     return summarised(rounds)
 
 
@@ -143,9 +143,9 @@ def time_torch(setup: TowerSetup, batches: list, narrow: bool) -> Timing:
 def print_memory(setup: TowerSetup) -> None:
     room = GIGABYTES.value * 1e9
     with mock.patch("jaxkg.runs.tower_setup.device_bytes", lambda: room):
-        chunks = dataclasses.asdict(setup.task().objective)["chunks"]
-        step, state, batches = our_step(setup)
-    memory = step.lower(state, batches[0]).compile().memory_analysis()
+        chunks = setup.task().objective.chunks
+        steps, state, _ = our_step(setup)
+    memory = steps.lower(state, 1).compile().memory_analysis()
     held, temporary = memory.argument_size_in_bytes, memory.temp_size_in_bytes
     print(f"{chunks} chunks: {held / 1e9:.1f} GB held, {temporary / 1e9:.1f} temporary")
 
@@ -157,8 +157,8 @@ def main(_: list[str]) -> None:
     if MEMORY.value:
         print_memory(setup)
         return
-    step, state, batches = our_step(setup)
-    ours = time_ours(step, state, batches)
+    steps, state, batches = our_step(setup)
+    ours = time_ours(steps, state)
     print(f"jaxkg: {ours.seconds:.2f} s a step, after {ours.warm_up:.0f} s to compile")
     for name, narrow in {"bfloat16": True, "float32": False}.items():
         seconds = time_torch(setup, batches, narrow).seconds

@@ -33,7 +33,8 @@ def _layer_product(inputs: Array, kernel: Array, axes: Any, **options: Any) -> A
     Accelerators heed it by themselves; XLA's CPU backend ignores it.
     """
     asked = jax.config.jax_default_matmul_precision == "bfloat16"  # type: ignore[attr-defined]
-    pays = inputs.ndim == 2 and min(kernel.shape) >= 64
+    # With fewer rows, rounding and transposing the kernel costs more than it saves.
+    pays = inputs.ndim == 2 and len(inputs) >= 256 and min(kernel.shape) >= 64
     if asked and pays and jax.default_backend() == "cpu":
         return _narrowed(inputs, kernel)
     return jax.lax.dot_general(inputs, kernel, axes, **options)

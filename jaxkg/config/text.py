@@ -24,6 +24,9 @@ class TextSettings:
     )
     tune_learning_rate: float = setting(5e-5, "That tuning's peak rate.", above=0)
     tune_batch_size: int = setting(64, "About how many texts it takes a step.", least=1)
+    lexical: bool = setting(
+        False, "Join the mean of a text's word embeddings, rare words weighing more."
+    )
     fasttext: str | None = setting(
         None, "A fastText .bin or .vec file; a text's mean word vector joins BERT's."
     )

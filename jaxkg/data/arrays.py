@@ -5,10 +5,13 @@ a second to the start of every prediction.
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
+
+from jaxkg.errors import JaxkgError
 
 TEXT = pa.large_string()
 
@@ -55,3 +58,10 @@ def may_be_padded(cells: pa.Array) -> bool:
 def flags(values: pa.Array) -> np.ndarray:
     """Arrow booleans as NumPy's, with False for a missing value."""
     return numbers(values) == 1
+
+
+def stored_array(path: Path) -> np.ndarray:
+    try:
+        return np.load(path)
+    except (OSError, ValueError, EOFError) as error:
+        raise JaxkgError(f"{path} is missing or damaged: {error}") from None

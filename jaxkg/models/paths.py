@@ -4,6 +4,8 @@ Vectors blur what the graph says exactly: that a near-identical phrase has this 
 answer, or that the candidate already points back. A small network weighs such counts.
 """
 
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 from flax import nnx, struct
@@ -35,6 +37,7 @@ _FEATURES = len(PATHS) + 4
 _HIDDEN = 24
 _SOFTNESS = 0.15  # A fall in cosine by this much divides a step's weight by e.
 _FAINT = 0.01  # A path of less weight hardly counts.
+_FEW = 100  # Fewer entities without facts say nothing of how often those are answers.
 
 
 class PathWeights(nnx.Module):
@@ -72,6 +75,13 @@ class Paths(nnx.Module):
         self.cosines = Features(jnp.zeros((entity_count, ALIKE)))
         # Entities without facts when the weights were learned, and in today's graph.
         self.strangers = nnx.Variable(jnp.ones(2))
+
+
+class _Branches(NamedTuple):
+    ends: Int[Array, "entities width"]
+    shares: Float[Array, "entities width"]
+    forwards: Any  # Whether each follows the query's relation,
+    backwards: Any  # or its inverse.
 
 
 @struct.dataclass
@@ -122,33 +132,45 @@ class PathTerm:
     def _weighed(self, counts: Array, relation: Id, degrees: Array) -> Array:
         # What was learned is the chance of any stranger, which more of them share.
         then, now = self.paths.strangers[...]
-        crowding = jnp.log(jnp.maximum(now / then, 1))
+        crowding = jnp.log(jnp.where(then < _FEW, 1, jnp.maximum(now / then, 1)))
         return self.paths.weights(counts, relation) - crowding * (degrees == 0)
 
     def _walk(self, path: str, entity: Id, relation: Id) -> tuple[Array, Array]:
-        """Where the path's branches end, and their weights."""
-        ends, weights = entity[None], jnp.ones(1)
-        for step, width in zip(path, PATHS[path], strict=True):
-            ends, shares = self._step(step, ends, relation, width)
-            ends, weights = ends.ravel(), (weights[:, None] * shares).ravel()
-        return ends, weights
+        """Where the path's branches end, and their weights.
 
-    def _step(
-        self, step: str, entities: Array, relation: Id, width: int
-    ) -> tuple[Int[Array, "entities width"], Float[Array, "entities width"]]:
+        A fact is no evidence for itself, so that it scores alike known or held out.
+        """
+        ends, weights, asked_about = entity[None], jnp.ones(1), jnp.zeros((0, 1), int)
+        for step, width in zip(path, PATHS[path], strict=True):
+            starts = ends[:, None]
+            ends, shares, forwards, backwards = self._step(step, ends, relation, width)
+            # The answer x, if this step crosses the fact (entity, relation, x).
+            crossed = jnp.where(backwards & (ends == entity), starts, -1)
+            crossed = jnp.where(forwards & (starts == entity), ends, crossed)
+            asked_about = jnp.vstack([asked_about.repeat(width, 1), crossed.ravel()])
+            ends, weights = ends.ravel(), (weights[:, None] * shares).ravel()
+        return ends, weights * jnp.all(asked_about != ends, axis=0)
+
+    def _step(self, step: str, entities: Array, relation: Id, width: int) -> _Branches:
         if step == "s":
             ends = self.paths.alike[...][entities][:, :width]
             cosines = self.paths.cosines[...][entities][:, :width]
-            shares = jnp.exp((cosines - 1) / _SOFTNESS)
-            return jnp.maximum(ends, 0), shares * (ends >= 0)
+            shares = jnp.exp((cosines - 1) / _SOFTNESS) * (ends >= 0)
+            return _Branches(jnp.maximum(ends, 0), shares, False, False)
         signed = len(self.popularity)
         inverse = (relation + signed // 2) % signed
-        first = {"r": relation, "i": inverse}.get(step, 0)
-        span = signed if step == "a" else 1
-        starts = self.starts[entities * signed + first][:, None]
-        sizes = self.starts[entities * signed + first + span][:, None] - starts
+
+        def edges(first: Any, span: int = 1) -> tuple[Array, Array]:
+            keys = entities[:, None] * signed + first
+            return self.starts[keys], self.starts[keys + span]
+
+        own, opposite = edges(relation), edges(inverse)
+        starts, stops = {"r": own, "i": opposite, "a": edges(0, signed)}[step]
         # A hub's edges are followed at even spacing, and each says less.
-        branches = jnp.arange(width)
+        branches, sizes = jnp.arange(width), stops - starts
         places = starts + branches * jnp.maximum(sizes, width) // width
-        shares = (branches < sizes) * jax.lax.rsqrt(jnp.maximum(sizes, 1.0))
-        return self.answers.at[places].get(mode="clip"), shares
+        return _Branches(
+            self.answers.at[places].get(mode="clip"),
+            (branches < sizes) * jax.lax.rsqrt(jnp.maximum(sizes, 1.0)),
+            *((first <= places) & (places < end) for first, end in (own, opposite)),
+        )

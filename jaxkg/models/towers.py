@@ -85,13 +85,16 @@ class Reading(Encoded):
     pooling: str = struct.field(pytree_node=False)
 
     def query(self, entities: Ids, relations: Ids) -> Queries:
-        parts = self.entity_tokens[entities], self.relation_tokens[relations]
-        ids = jnp.hstack(parts)
-        # BERT skips padding wherever it lies, so the two parts need not be joined up.
-        owners = jnp.where(ids < 0, -1, jnp.arange(len(ids))[:, None])
-        types = jnp.hstack([jnp.zeros_like(parts[0]), jnp.ones_like(parts[1])])
-        rows: Any = Rows(jnp.maximum(ids, 0), owners, types)  # type: ignore[arg-type]
-        return self.scale * read(self.tower, rows, len(ids), self.pooling)
+        def one(query: tuple[Id, Id]) -> Array:
+            parts = self.entity_tokens[query[0]], self.relation_tokens[query[1]]
+            # BERT skips padding wherever it lies, so the parts need not be closed up.
+            ids = jnp.hstack(parts)[None]
+            types = jnp.int32(jnp.arange(ids.size) >= len(parts[0]))[None]
+            rows = Rows(jnp.maximum(ids, 0), jnp.minimum(ids, 0), types)  # type: ignore[arg-type]
+            return read(self.tower, rows, 1, self.pooling)[0]
+
+        at_once = 32 if jax.default_backend() == "cpu" else 512
+        return self.scale * jax.lax.map(one, (entities, relations), batch_size=at_once)
 
 
 class Edges(NamedTuple):

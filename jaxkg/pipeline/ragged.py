@@ -13,6 +13,11 @@ def expand(
     return rows, np.arange(len(rows)) + offsets[rows]
 
 
+def places_in_runs(ordered: Int[np.ndarray, " total"]) -> Int[np.ndarray, " total"]:
+    """0 for the first of each run of equal values, 1 for the second, and so on."""
+    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
+
+
 def padded(values: np.ndarray, length: int, fill: float) -> np.ndarray:
     """`values`, lengthened with `fill` so that every step sees one shape."""
     result = np.full((length, *values.shape[1:]), fill, values.dtype)

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxkg.models.link_predictor import Encoded
 from jaxkg.pipeline.ragged import padded
+from jaxkg.ranking.excluded import rounded_up
 from jaxkg.ranking.scan import require_finite
 
 
@@ -14,7 +15,7 @@ def paired_scores(
 ) -> Float[np.ndarray, " questions"]:
     """The logit of each (entity, signed relation, answer)."""
     most = 1024 if jax.default_backend() == "cpu" else 8192
-    size = 64 if len(questions) <= 64 else most
+    size = min(most, rounded_up(len(questions), 64))
     rows = questions.astype(np.int32)
     parts = [
         _scores(encoded, padded(rows[start : start + size], size, 0))

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.blocks import prefetched
 from jaxkg.pipeline.inverses import query_keys
-from jaxkg.pipeline.ragged import expand, padded
+from jaxkg.pipeline.ragged import expand, padded, places_in_runs
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
 from jaxkg.ranking.allowed import Allowed
@@ -58,7 +58,7 @@ def filtered_ranks(
     if not len(questions):
         return Ranks(*ranks)
     order, starts, sizes = _by_query(questions)
-    size = scan.batch_rows(len(starts), batch_size)
+    size = scan.batch_rows(len(starts), scan.most_queries(scoring, batch_size))
     shape = size, scan.candidate_count(scoring)
     allowed = allowed and allowed._replace(kinds=jax.device_put(allowed.kinds))
     # Dealt like cards, largest first, so that every batch gets about as many answers.
@@ -93,9 +93,7 @@ def _by_query(questions: Questions) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     """An order with equal queries together, and the starts and sizes of its groups."""
     keys = query_keys(questions)
     order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    repeats = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    starts = np.flatnonzero(repeats % _MOST_ANSWERS == 0)
+    starts = np.flatnonzero(places_in_runs(keys[order]) % _MOST_ANSWERS == 0)
     return order, starts, np.diff(starts, append=len(keys))
 
 

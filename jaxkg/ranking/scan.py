@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxkg import sharding
 from jaxkg.errors import JaxkgError
+from jaxkg.models.rescored import Rescored
 from jaxkg.pipeline.ragged import padded
 from jaxkg.ranking.excluded import Excluded, rounded_up
 
@@ -41,6 +42,13 @@ class _Asked(NamedTuple):
 
 def candidate_count(scoring: Scoring) -> int:
     return len(jax.tree.leaves(scoring.candidates, is_leaf=sharding.is_sharded)[0])
+
+
+def most_queries(scoring: Scoring, wanted: int) -> int:
+    """Fewer than wanted, if each holds a number for every one of many candidates."""
+    if not isinstance(scoring, Rescored):
+        return wanted
+    return min(wanted, max(1, 2**26 // candidate_count(scoring)))
 
 
 def batch_rows(queries: int, most: int) -> int:

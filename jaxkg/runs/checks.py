@@ -15,6 +15,7 @@ _FOR_LINKS = (
     *("train.weighting", "train.label_smoothing", "train.sharpness", "train.margin"),
     *("train.relation_prediction", "train.patience"),
 )
+_LEAST_FOR_TOWERS = 16
 _ONLY_FOR_TOWERS = ("text.neighbour_names", "text.earlier_batches", "text.rerank_hops")
 _NOT_FOR_TOWERS = (
     *("train.regime", "train.negatives", "train.popular_negatives", "train.loss"),
@@ -60,9 +61,15 @@ def check_link_settings(settings: Settings) -> None:
 def _check_towers(settings: Settings) -> None:
     if not settings.text.model:
         raise JaxkgError("model.text=towers needs a BERT to tune: set text.model.")
+    if settings.text.max_tokens < _LEAST_FOR_TOWERS:
+        raise JaxkgError(
+            "A tower reads an entity and a relation together, so text.max_tokens must "
+            f"be at least {_LEAST_FOR_TOWERS}."
+        )
     others = {
         "graph.encoder": settings.graph.encoder != "none",
         "model.paths": settings.model.paths,
+        "text.lexical": settings.text.lexical,
         "text.fasttext": settings.text.fasttext,
     }
     for name, is_set in others.items():

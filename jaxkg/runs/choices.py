@@ -9,13 +9,10 @@ import numpy as np
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.runs.build import scorer_class
-from jaxkg.runs.paths import require_small_enough
 
 
 def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
     """Fills every open setting but the penalty's weight, which trials decide."""
-    if settings.model.paths:
-        require_small_enough(dataset)
     facts, entities = len(dataset.train), len(dataset.entities)
     on_cpu = jax.default_backend() == "cpu"
     step = scorer_class(settings.model.scorer).dim_multiple

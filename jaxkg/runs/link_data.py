@@ -7,7 +7,9 @@ from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import prepared, read_as_given
 from jaxkg.data.suitability import suited_preset
+from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
+from jaxkg.runs.paths import why_too_large
 
 
 def read_link_data(
@@ -25,6 +27,11 @@ def read_link_data(
         seed=settings.seed,
         held_out_relations=settings.eval.relations,
     )
+    if settings.model.paths and (too_large := why_too_large(dataset)):
+        if "model.paths" in given:
+            raise JaxkgError(f"{too_large} Set model.paths to false.")
+        settings = settings.updated({"model.paths": False})
+        choice.append(f"{too_large} Training without it.")
     for note in (*choice, *dataset.notes):
         say(note)
     say(
@@ -37,6 +44,8 @@ def read_link_data(
 
 def _choose_preset(dataset: Dataset, given: dict[str, Any]) -> tuple[str, str]:
     scorer = given.get("model.scorer")
+    if given.get("model.text") == "towers":
+        return "simkgc", "text towers are asked for"
     if given.get("text.model"):
         return "text", "a text model is given"
     if scorer in preset_names():

@@ -51,7 +51,7 @@ class LinkSetup:
         if not self.settings.model.paths:
             return self
         facts = self.dataset.train
-        aside = paths.set_aside(len(facts), self.settings.seed)
+        aside = paths.set_aside(len(facts))
         untaught = np.vstack([self.dataset.test, facts[aside]])  # Still filtered.
         dataset = replace(self.dataset, train=facts[~aside], test=untaught)
         return replace(self, dataset=dataset)
@@ -78,6 +78,11 @@ class LinkSetup:
         if graph.similarity_threshold is not None:
             return np.full(len(self.degrees), graph.densify_degree)
         return np.maximum(0, graph.densify_degree - self.degrees)
+
+    @property
+    def slowdown(self) -> float:
+        """About how many times longer a query takes than its dot products."""
+        return 5 if self.settings.model.paths else 1
 
     def new_model(self) -> LinkPredictor:
         model = self._build(jax.tree.map(sharding.split, self.features))

@@ -13,32 +13,39 @@ from jaxkg.models.link_predictor import Encoded
 from jaxkg.models.paths import ALIKE, Paths, PathTerm
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.progress import say
 from jaxkg.ranking.neighbours import nearest
 from jaxkg.training.paths import learn_weights
 
 Ids = Int[np.ndarray, " ids"]
 Features = Float[np.ndarray, "entities width"]
-_SHARE, _MOST = 0.05, 4000  # Of the training facts, set aside to weigh paths on.
+# Of the training facts, set aside to weigh paths on. Fewer would teach only noise.
+_SHARE, _LEAST, _MOST = 0.05, 40, 4000
 _MOST_QUERIES = 2**28
 
 
-def require_small_enough(dataset: Dataset) -> None:
+def why_too_large(dataset: Dataset) -> str | None:
     entities, relations = len(dataset.entities), len(dataset.relations)
-    if 2 * entities * relations > _MOST_QUERIES:
-        raise JaxkgError(
-            f"{entities:,} entities and {relations:,} relations are too many for the "
-            f"path term: their product must stay under {_MOST_QUERIES // 2:,}. Set "
-            "model.paths to false."
-        )
+    if 2 * entities * relations <= _MOST_QUERIES:
+        return None
+    return (
+        f"{entities:,} entities and {relations:,} relations are too many for the path "
+        f"term: their product must stay under {_MOST_QUERIES // 2:,}."
+    )
 
 
-def set_aside(count: int, seed: int) -> Bool[np.ndarray, " facts"]:
-    """The facts that the model does not learn, so that paths can be weighed on them."""
+def set_aside(count: int) -> Bool[np.ndarray, " facts"]:
+    """The facts that the model does not learn, so that paths can be weighed on them.
+
+    They are the same for every seed, so that a sweep's seeds share compiled shapes.
+    """
     aside = min(int(_SHARE * count), _MOST)
-    return np.random.default_rng([seed, 3]).permutation(count) < aside
+    return np.random.default_rng([0, 3]).permutation(count) < aside * (aside >= _LEAST)
 
 
 def path_term(paths: Paths, dataset: Dataset) -> PathTerm:
+    if reason := why_too_large(dataset):
+        raise JaxkgError(f"{reason} Train with model.paths=false.")
     count, signed = len(dataset.entities), 2 * len(dataset.relations)
     asked, relations, answers = with_inverses(dataset.train, signed // 2).T
     keys = asked * signed + relations
@@ -67,7 +74,8 @@ def weigh(
     in_training = end_counts(whole.train, counts[0]) > 0
     inside, outside = np.flatnonzero(in_training), np.flatnonzero(~in_training)
     add_alike(paths, features, inside, inside)
-    if len(aside := whole.train[set_aside(len(whole.train), seed)]):
+    if len(aside := whole.train[set_aside(len(whole.train))]):
+        say(f"Weighing paths on {len(aside):,} facts that the vectors did not learn.")
         paths.weights = learn_weights(
             encoded,
             path_term(paths, taught),

@@ -7,8 +7,8 @@ from jaxtyping import Float
 
 from jaxkg.config.settings import Settings
 from jaxkg.config.text import TextSettings
+from jaxkg.data.arrays import stored_array
 from jaxkg.data.dataset import Dataset
-from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
@@ -35,9 +35,12 @@ def store_text(setup: LinkSetup, folder: RunFolder) -> None:
     if (folder / "text" / (_FEATURES if frozen else _WRITTEN_LAST)).exists():
         return
     model, texts = text_model(settings.text), setup.dataset.entities.texts()
+    in_training = [texts[entity] for entity in setup.pool]
+    if settings.text.lexical:
+        model.count_words(in_training)
     tune(
         model,
-        [texts[entity] for entity in setup.pool],
+        in_training,
         settings.text,
         settings.seed,
         checkpoints=Checkpoints(folder / "checkpoints" / "text"),
@@ -55,7 +58,7 @@ def stored_setup(dataset: Dataset, settings: Settings, folder: RunFolder) -> Lin
     if not settings.text.model:
         return LinkSetup(dataset, settings)
     if settings.model.text != "towers":
-        return LinkSetup(dataset, settings, _stored_features(folder))
+        return LinkSetup(dataset, settings, stored_array(folder / "text" / _FEATURES))
     from jaxkg.runs.tower_setup import TowerSetup
 
     return TowerSetup(dataset, settings, text=text_model(settings.text, folder))
@@ -66,11 +69,3 @@ def encode_texts(model: Any, texts: list[str]) -> Features:
     for note in model.notes:
         say(note)
     return features
-
-
-def _stored_features(folder: RunFolder) -> Features:
-    path = folder / "text" / _FEATURES
-    try:
-        return np.load(path)
-    except (OSError, ValueError, EOFError) as error:
-        raise JaxkgError(f"{path} is missing or damaged: {error}") from None

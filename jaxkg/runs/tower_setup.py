@@ -44,6 +44,13 @@ class TowerSetup(LinkSetup):
             neighbours=self.settings.text.neighbour_names,
         )
 
+    @property
+    def slowdown(self) -> float:
+        config = self.text.bert.config
+        # A tower reads the query, and then the reverse of each of ten answers.
+        reading = 12 * config.hidden_size * config.num_hidden_layers
+        return 1 + 11 * reading * self.texts.longest_query / len(self.dataset.entities)
+
     def new_model(self) -> Any:
         return sharding.placed(self._towers(self.text.bert))
 

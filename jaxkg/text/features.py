@@ -1,4 +1,4 @@
-"""One fixed vector for any text: BERT's, joined to the mean fastText vector."""
+"""One fixed vector for any text: BERT's, joined to means of its words' vectors."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,15 +12,19 @@ from jaxtyping import Float
 
 from jaxkg.cache import cache_folder
 from jaxkg.config.text import TextSettings
+from jaxkg.data.arrays import stored_array
 from jaxkg.errors import JaxkgError
 from jaxkg.text.bert import Bert
 from jaxkg.text.cache import cached
 from jaxkg.text.encoding import encode
 from jaxkg.text.fasttext import FastText
+from jaxkg.text.lexical import lexical_vectors, token_counts
 from jaxkg.text.pretrained import Pretrained
 from jaxkg.text.tokens import Tokens
 
 CACHE_FROM = 1000  # Texts; for fewer, hashing the model costs about what it saves.
+_LEXICAL_LENGTH = 0.75  # Of the BERT vector's.
+_COUNTS = "token_counts.npy"
 
 
 class TextFeatures:
@@ -40,6 +44,9 @@ class TextFeatures:
         self.max_tokens = min(
             settings.max_tokens, self.bert.config.max_position_embeddings
         )
+        self._counts = None
+        if settings.lexical and folder:
+            self._counts = stored_array(folder / _COUNTS)
         self._fasttext = None
         if settings.fasttext and folder:
             self._fasttext = FastText.recorded(folder / "fasttext.json")
@@ -57,7 +64,11 @@ class TextFeatures:
     @property
     def width(self) -> int:
         words = self._fasttext.width if self._fasttext else 0
-        return self.bert.config.hidden_size + words
+        return self.bert.config.hidden_size * (1 + self.settings.lexical) + words
+
+    def count_words(self, texts: Sequence[str]) -> None:
+        """Learns which words are rare, for `text.lexical`."""
+        self._counts = token_counts(self.tokens(texts), self.bert.config.vocab_size)
 
     def tokens(self, texts: Sequence[str]) -> Tokens:
         return Tokens.of(texts, self.pretrained.tokenizer, self.max_tokens)
@@ -69,6 +80,12 @@ class TextFeatures:
             "that are empty, and share the empty text's vector": tokens.empty,
         }
         vectors = self._bert_vectors(tokens)
+        if self.settings.lexical:
+            assert self._counts is not None, "count_words comes first"
+            embeddings = np.asarray(self.bert.words.embedding[...])
+            words = lexical_vectors(tokens, embeddings, self._counts)
+            words *= _LEXICAL_LENGTH * np.linalg.norm(vectors, axis=1, keepdims=True)
+            vectors = np.hstack([vectors, words])
         if self._fasttext:
             means = self._fasttext.encode(texts)
             rules["with no known word, given zeros by fastText"] = ~means.any(1)
@@ -83,6 +100,8 @@ class TextFeatures:
     def save(self, folder: Path) -> None:
         """Writes BERT as it now is, and the fastText file's path and checksum."""
         self.pretrained.save(folder / "bert")
+        if self._counts is not None:
+            np.save(folder / _COUNTS, self._counts)
         if self._fasttext:
             self._fasttext.record(folder / "fasttext.json")
 

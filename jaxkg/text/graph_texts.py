@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.pipeline.inverses import with_inverses
-from jaxkg.pipeline.ragged import expand
+from jaxkg.pipeline.ragged import expand, places_in_runs
 from jaxkg.text.tokens import Tokens
 
 Ids = Int[np.ndarray, " ids"]
@@ -60,7 +60,7 @@ class GraphTexts:
         of_name, places = expand(names.starts + 1, names.lengths - 2)
         rows = rows[of_name]
         # The names take the place of the closing [SEP], which moves to their end.
-        columns = own.lengths[rows] - 1 + _places_in_runs(rows)
+        columns = own.lengths[rows] - 1 + places_in_runs(rows)
         fits = columns < self.limit - 1
         tokens = own.padded(self.limit)
         closing = tokens[np.arange(len(ids)), own.lengths - 1]
@@ -79,12 +79,8 @@ class GraphTexts:
             both = np.vstack([hidden, hidden[:, ::-1]]).astype(np.int64)
             shown = ~np.isin(pairs, both[:, 0] << 32 | both[:, 1])
             rows, pairs = rows[shown], pairs[shown]
-        first = _places_in_runs(rows) < _NEIGHBOURS
+        first = places_in_runs(rows) < _NEIGHBOURS
         return rows[first], pairs[first] & (1 << 32) - 1
-
-
-def _places_in_runs(ordered: Ids) -> Ids:
-    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
 
 
 def _in_words(label: str) -> str:

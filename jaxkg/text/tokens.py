@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from jaxkg.pipeline.ragged import expand
 
 _TEXTS_AT_ONCE = 8192  # The tokenizer's results take far more room than their ids.
-_SHORTEST_ROW = 32
+SHORTEST_ROW = 32
 
 
 class Rows(NamedTuple):
@@ -109,7 +109,7 @@ class Packer:
 
     def row_length(self) -> int:
         """The power of two that holds the longest text left."""
-        return max(_SHORTEST_ROW, 1 << (self._lengths[-1] - 1).bit_length())
+        return max(SHORTEST_ROW, 1 << (self._lengths[-1] - 1).bit_length())
 
     def fill(
         self, count: int, length: int

@@ -12,10 +12,10 @@ from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.pipeline.pairs import SymmetricPairs
 from jaxkg.text.graph_texts import GraphTexts, Padded
-from jaxkg.text.tokens import Packer, Rows, Tokens
+from jaxkg.text.tokens import SHORTEST_ROW, Packer, Rows, Tokens
 
 _STEP_STREAM, _EPOCH_STREAM = 1, 2
-_TRIALS, _SHORTEST_ROW = 8, 32
+_TRIALS = 16
 
 
 class TowerBatch(NamedTuple):
@@ -55,7 +55,7 @@ class TowerBatches:
         self._order = functools.lru_cache(maxsize=2)(self._draw_order)
 
         trials = [self._draw(step)[1] for step in range(_TRIALS)]
-        self._length = max(_SHORTEST_ROW, texts.longest_query)
+        self._length = max(SHORTEST_ROW, texts.longest_query)
         self.row_counts = [
             self._room([trial.queries for trial in trials]),
             self._room([trial.candidates for trial in trials]),
@@ -117,13 +117,18 @@ class TowerBatches:
             lengths = (tokens >= 0).sum(axis=1)
             places = Packer(lengths).fill(len(lengths), self._length)[1]
             needed.append(places[-1] // self._length + 1)
-        return int(np.ceil(np.mean(needed) + 3 * np.std(needed))) + 1
+        return int(np.ceil(np.mean(needed) + 2 * np.std(needed) + 0.5))
 
     def _packed(self, ids: Padded, count: int, types: Padded | None = None) -> Rows:
         ids, lengths = ids.copy(), np.count_nonzero(ids >= 0, axis=1)
         while len((filled := Packer(lengths).fill(count, self._length))[0]) < len(ids):
             longest = np.flatnonzero(lengths == lengths.max())
-            last = np.argmax(np.cumsum(ids[longest] >= 0, axis=1), axis=1)
+            own = ids[longest] >= 0
+            if types is not None:  # The relation is cut last.
+                entity = own & (types[longest] == 0)
+                own = np.where(entity.sum(axis=1)[:, None] > 2, entity, own)
+            places = np.cumsum(own, axis=1)
+            last = np.argmax(places == places[:, -1:] - 1, axis=1)  # Before [SEP].
             ids[longest, last], lengths[longest] = -1, lengths.max() - 1
         places = filled[1][np.argsort(filled[0])]
         rows = Tokens.from_padded(ids).rows(places, count, self._length)

@@ -70,6 +70,7 @@ def write_inputs(folder):
 
 
 @mock.patch("jaxkg.runs.build._MOST_DRAWN_AT_ONCE", 1)  # As for a large table.
+@mock.patch("jaxkg.runs.paths._LEAST", 1)
 def train(folder, case, out):
     preset, settings = CASES[case]
     text = {"text.model": folder / "bert"} if "text.model" in settings else {}

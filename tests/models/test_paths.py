@@ -58,9 +58,37 @@ def test_counts_are_products_of_adjacency_matrices(world):
             for step, width in zip(path, widths, strict=True):
                 sums = sums @ matrix(step, relation, width)
             expected = np.log1p(100 * sums) / 2
-            np.testing.assert_allclose(counts[:, row], expected, atol=1e-4)
+            unknown = edges[relation] == 0
+            found = counts[:, row]
+            np.testing.assert_allclose(found[unknown], expected[unknown], atol=1e-4)
+            assert path != "a" or np.all(found[~unknown] < expected[~unknown])
         answered = np.log1p(edges[relation].sum(axis=0)) / 2
         np.testing.assert_allclose(counts[0, len(PATHS)], answered, atol=1e-6)
+
+
+def test_a_fact_is_no_evidence_for_itself(world):
+    term, facts, _ = world
+    counted = jax.jit(type(term).counts)
+
+    for index in range(0, len(facts), 5):
+        head, relation, tail = facts[index]
+        rest = small_graph.as_dataset(np.delete(facts, index, axis=0), [], [])
+        without = counted(paths.path_term(term.paths, rest), head, relation)
+
+        found = counted(term, head, relation)[: len(PATHS), tail] > 0
+        np.testing.assert_array_equal(found, without[: len(PATHS), tail] > 0)
+
+
+@pytest.mark.parametrize(("then", "shift"), [(200, -np.log(3)), (900, 0), (5, 0)])
+def test_more_strangers_share_the_chance_that_was_learned(world, then, shift):
+    term = jax.tree.map(lambda leaf: leaf, world[0])
+    row = jax.jit(type(term).for_all)
+    before = row(term, 3, 4)
+
+    term.paths.strangers[...] = np.float32([then, 600])
+
+    expected = before + shift * (term.degrees == 0)
+    np.testing.assert_allclose(row(term, 3, 4), expected, atol=1e-5)
 
 
 def test_one_answers_term_is_its_place_in_the_row(world):

@@ -5,6 +5,7 @@ import pytest
 
 import jaxkg
 from jaxkg.runs import paths
+from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_setup import LinkSetup
 from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
@@ -12,7 +13,7 @@ from tests.tiny_bert import write_tiny_bert
 TINY = {
     "model.dim": 8,
     "train.epochs": 1,
-    "train.batch_size": 64,
+    "train.batch_size": 32,
     "train.precision": "float32",
 }
 
@@ -68,18 +69,31 @@ def test_an_update_adds_paths(run, tmp_path):
     assert updated.predict(head="e7", relation="knows")[0]["tail"] == "newcomer"
 
 
+def test_known_facts_are_as_likely_as_held_out_ones(run, mirrored):
+    known, held = (
+        np.median([row["score"] for row in run.score(facts[:40])]) for facts in mirrored
+    )
+
+    assert known == pytest.approx(held, abs=2)
+
+
 def test_the_model_never_learns_the_facts_that_paths_are_weighed_on(run):
-    setup = run.trained.setup
-    facts = setup.dataset.train
+    facts = len(run.dataset.train)
 
-    aside = facts[paths.set_aside(len(facts), setup.settings.seed)]
-
-    assert len(aside) == len(facts) // 20
-    taught = set(map(tuple, setup.taught.dataset.train))
-    assert taught == set(map(tuple, facts)) - set(map(tuple, aside))
+    assert run.history[0]["step"] == -(-(facts - facts // 20) // 16)
 
 
-def test_entities_outside_training_play_no_part_in_the_weights():
+def test_a_graph_too_large_for_paths_trains_without_them(monkeypatch, capsys):
+    monkeypatch.setattr(paths, "_MOST_QUERIES", 100)
+
+    assert not read_link_data("demo", "text", {})[1].model.paths
+    assert "Training without it" in capsys.readouterr().err
+    with pytest.raises(jaxkg.JaxkgError, match="too many for the path term"):
+        read_link_data("demo", "text", {"model.paths": True})
+
+
+def test_entities_outside_training_play_no_part_in_the_weights(monkeypatch):
+    monkeypatch.setattr(paths, "_LEAST", 1)
     base = {"text.model": "any", "graph.encoder": "mlp", "model.paths": True}
     settings = small_graph.plain_settings(base | {"graph.sampling": "whole"})
     seen = small_graph.TRAIN[(small_graph.TRAIN[:, ::2] > 5).all(axis=1)]

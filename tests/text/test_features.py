@@ -9,7 +9,7 @@ from jaxkg.config.text import TextSettings
 from jaxkg.errors import JaxkgError
 from jaxkg.text import features as features_module
 from jaxkg.text.features import CACHE_FROM, TextFeatures
-from tests.tiny_bert import WIDTH, NumpyBert, sentences, token_ids
+from tests.tiny_bert import WIDTH, NumpyBert, sentences, token_ids, write_tiny_bert
 
 MANY = sentences(CACHE_FROM, 9)
 
@@ -124,3 +124,22 @@ def test_an_unwritable_cache_is_only_a_note(features, cache, capsys):
 def test_features_without_a_model_name_the_setting():
     with pytest.raises(JaxkgError, match=r"--text\.model"):
         TextFeatures(TextSettings())
+
+
+def test_lexical_vectors_weigh_words_by_rarity_and_are_saved(tmp_path):
+    settings = TextSettings(str(write_tiny_bert(tmp_path / "bert")), lexical=True)
+    features = TextFeatures(settings)
+    features.count_words(["the cat", "the dog", "the red dog"])
+    features.save(tmp_path / "run")
+
+    vectors = TextFeatures(settings, tmp_path / "run").encode(["the cat fish", ""])
+
+    table = np.asarray(features.bert.words.embedding[...])
+    cat, dog, red, fish = table[token_ids("cat dog red fish")[1:-1]]
+    once, twice, never = np.log([4 / 2, 4 / 3, 4 / 1])  # "the" is in every text.
+    centre = (once * (cat + red) + 2 * twice * dog) / (2 * once + 2 * twice)
+    expected = once * (cat - centre) + never * (fish - centre)
+    context, words = np.split(vectors[0], 2)
+    expected *= 0.75 * np.linalg.norm(context) / np.linalg.norm(expected)
+    np.testing.assert_allclose(words, expected, atol=1e-5)
+    assert not vectors[1, len(context) :].any()

@@ -164,12 +164,16 @@ def test_ranking_adds_a_bonus_within_the_hops(bert):
 def test_a_batch_too_long_for_its_rows_loses_tokens_and_no_text(bert):
     setup = setup_of(bert)
     batches = TowerBatches(setup.dataset, setup.texts, setup.settings)
-    batches.row_counts = [2, 1]
+    whole = batches.batch(0).queries
+    batches.row_counts = [3, 1]
 
     queries = batches.batch(0).queries
 
     assert set(queries.owners.ravel()) - {-1} == set(range(8))
     assert np.sum(queries.ids == VOCABULARY.index("[CLS]")) == 8
+    assert np.sum(queries.ids == VOCABULARY.index("[SEP]")) == 16
+    assert np.sum(queries.owners >= 0) < np.sum(whole.owners >= 0)
+    assert queries.types.sum() == whole.types.sum()  # The relations are whole.
 
 
 @pytest.fixture(scope="module")
@@ -239,7 +243,9 @@ def test_a_saved_run_answers_for_new_phrases_without_the_text_model(trained):
         run.update([("red", "eats", "fish")], run.path.parent / "updated")
 
 
-@pytest.mark.parametrize("extra", [{"graph.encoder": "gated"}, {"model.paths": True}])
+@pytest.mark.parametrize(
+    "extra", [{"graph.encoder": "gated"}, {"model.paths": True}, {"text.max_tokens": 5}]
+)
 def test_towers_refuse_other_parts(extra):
     with pytest.raises(jaxkg.JaxkgError, match=next(iter(extra))):
         jaxkg.train("demo", preset="simkgc", settings=extra)

@@ -30,19 +30,20 @@ def anywhere(search: Search, relations: Ids, top: int) -> Found:
     """
     dataset = search.trained.dataset
     count, signed_count = len(dataset.entities), 2 * len(dataset.relations)
-    if 2 * len(relations) * count**2 <= _CHEAP:
+    work = int(count * search.trained.setup.slowdown)  # Of one query.
+    if 2 * len(relations) * count * work <= _CHEAP:
         both = np.concatenate([relations, relations + signed_count // 2])
         return about(search, np.arange(count), both, top)
     facts = dataset.known[np.isin(dataset.known[:, 1], relations)]
     asked, signed, _ = with_inverses(facts, signed_count // 2).T.astype(np.int64)
     keys, answers = np.unique(asked * signed_count + signed, return_counts=True)
     most = _MOST_ON_CPU if jax.default_backend() == "cpu" else _MOST_ELSEWHERE
-    if len(keys) * count > most:
+    if len(keys) * work > most:
         say(
-            f"Searching the {most // count:,} queries with the most known answers, of "
+            f"Searching the {most // work:,} queries with the most known answers, of "
             f"{len(keys):,}. Narrow the search with --relation, or give --queries."
         )
-        keys = np.sort(keys[np.argsort(-answers, kind="stable")[: most // count]])
+        keys = np.sort(keys[np.argsort(-answers, kind="stable")[: most // work]])
     return _likeliest(search, keys // signed_count, keys % signed_count, top)
 
 
@@ -52,7 +53,8 @@ def _likeliest(search: Search, asked: Ids, signed: Ids, top: int) -> Found:
     fits = search.types.admits((signed + count) % (2 * count), asked)
     asked, signed = asked[fits], signed[fits]
     # A scan orders by one direction's logit, so it keeps more than will be shown.
-    each = max(10, min(top, 32), max(_SHORTLIST, 2 * top) // max(len(asked), 1))
+    shortlist = int(_SHORTLIST / search.trained.setup.slowdown)
+    each = max(10, min(top, 32), max(shortlist, 2 * top) // max(len(asked), 1))
     with bar("Searching", len(asked), "query") as progress:
         for found in search.entities(asked, signed, each):
             progress.update(found.queries.max(initial=progress.n) - progress.n)

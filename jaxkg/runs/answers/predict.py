@@ -11,10 +11,11 @@ import pyarrow as pa
 from jaxkg.data.triples import read_labels
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.blocks import prefetched
+from jaxkg.pipeline.ragged import places_in_runs
 from jaxkg.progress import say
 from jaxkg.runs.answers import missing
 from jaxkg.runs.answers.queries import answered, in_parts, require_one_blank
-from jaxkg.runs.answers.search import Found, Ids, Search, places_in_query
+from jaxkg.runs.answers.search import Found, Ids, Search
 from jaxkg.runs.answers.table import Layout
 from jaxkg.runs.calibration import Calibration
 from jaxkg.runs.labelled import BLANK, entity_ids, numbered, read_for
@@ -97,7 +98,7 @@ class Request:
             found = answered(layout.search, asked[~layout.is_unknown(asked)], self.top)
             found = layout.with_unknown(found, asked)
             numbers = found.queries + part.start + 1
-            ranks = places_in_query(found.queries) + 1
+            ranks = places_in_runs(found.queries) + 1
             return layout.table(found, query=numbers, rank=ranks), np.sum(ranks == 1)
 
         def tables() -> Iterator[pa.Table]:

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from jaxkg.data.dataset import Triples
 from jaxkg.pipeline.blocks import prefetched
 from jaxkg.pipeline.inverses import as_facts, reversed_questions
+from jaxkg.pipeline.ragged import places_in_runs
 from jaxkg.ranking import scan
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.excluded import Excluded
@@ -57,6 +58,7 @@ class Search:
         encoded, count = self.trained.encoded, len(self.trained.dataset.entities)
         top = min(top, count)
         size = min(self.trained.setup.settings.eval.batch_size, -(-_MOST_ROWS // top))
+        size = scan.most_queries(encoded, size)
         inputs = [asked.astype(np.int32), relations.astype(np.int32)]
 
         # Each block costs a selection, so on a CPU wider ones than ranking's pay.
@@ -95,7 +97,7 @@ class Search:
             offered = self.offers(triples)
             found = self.scored(triples[offered])._replace(queries=queries[offered])
             found = found.take(np.lexsort([-found.odds, found.queries]))
-            yield found.take(places_in_query(found.queries) < top)
+            yield found.take(places_in_runs(found.queries) < top)
 
     def offers(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
         """Whether the rules on known facts, self-loops and types allow each triple."""
@@ -147,8 +149,3 @@ class Search:
         if not allowed.restricts:
             return None
         return allowed._replace(kinds=jax.device_put(allowed.kinds))
-
-
-def places_in_query(queries: Ids) -> Ids:
-    """0 for each query's first row, and so on; the rows are grouped in order."""
-    return np.arange(len(queries)) - np.searchsorted(queries, queries)
