@@ -1,5 +1,6 @@
 """The commands that make and measure runs."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,37 @@ import jaxkg
 from jaxkg.cli.flags import Command, Option
 from jaxkg.cli.output import JSON, show_metrics
 from jaxkg.config.settings import READING
+from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
 
 def train(
-    data: str, out: str | None = None, json: bool = False, **options: Any
+    data: str,
+    out: str | None = None,
+    json: bool = False,
+    profile: str | None = None,
+    **options: Any,
 ) -> None:
     """Trains a model on a file, folder or named dataset, and evaluates it."""
     name = re.sub(r"(\.[A-Za-z]\w*)+$", "", Path(data).resolve().name) or "run"
-    run = jaxkg.train(data, out or Path("runs", name), **options)
+    with _traced(profile) if profile else contextlib.nullcontext():
+        run = jaxkg.train(data, out or Path("runs", name), **options)
     show_metrics(run.metrics, json)
     say(f"The run is in {run.path}.")
+
+
+def _traced(folder: str) -> contextlib.AbstractContextManager[None]:
+    import jax  # Not for --help.
+
+    # JAX writes only at the end, which is too late to learn that it cannot.
+    path = Path(folder).expanduser()
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise JaxkgError(f"Cannot write {path}: {error.strerror}.") from None
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # Imports and tracing would fill the file.
+    return jax.profiler.trace(path, profiler_options=options)
 
 
 def evaluate(run: str, json: bool = False, **options: Any) -> None:
@@ -35,6 +56,7 @@ COMMANDS = {
             "preset": Option(str, "The model. Default: chosen from the data."),
             "config": Option(str, "A TOML file of settings, applied over the preset."),
             "overwrite": Option(bool, "Replace the run in that folder."),
+            "profile": Option(str, "Write a JAX trace of the run to this folder."),
             **JSON,
         },
         settings=("",),

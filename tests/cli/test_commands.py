@@ -1,4 +1,6 @@
+import gzip
 import json
+from pathlib import Path
 
 import pytest
 
@@ -130,3 +132,13 @@ def test_wrong_requests_of_a_run(refusal, finished, tmp_path):
     assert "--out=" in refusal("export", finished)
     assert ".parquet" in refusal("export", finished, "--out=vectors.xyz")
     assert "Cannot write" in refusal("export", finished, "--out=new.tsv/vectors.npz")
+
+
+def test_profile_writes_a_trace_that_holds_the_step(command, refusal, cube_folder):
+    flags = cube.plain_flags({"train.max_steps": 2})
+
+    assert command("train", cube_folder, *flags, "--profile=trace")[0] == 0
+
+    (trace,) = Path("trace").rglob("*.trace.json.gz")
+    assert b"PjitFunction(run)" in gzip.decompress(trace.read_bytes())
+    assert "Cannot write" in refusal("train", cube_folder, f"--profile={trace}/within")
