@@ -1,4 +1,4 @@
-"""Matrix products that take bfloat16 operands on a CPU too."""
+"""Unit vectors, and matrix products that take bfloat16 operands on a CPU too."""
 
 import functools
 from typing import Any
@@ -6,7 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array
+from jaxtyping import Array, Float
+
+
+def unit(vectors: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
 
 
 def product(left: Array, right: Array) -> Array:

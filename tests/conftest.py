@@ -37,3 +37,14 @@ def cube_run(cube_folder, tmp_path_factory):
     from tests.small_graph import train_run
 
     return train_run(cube_folder, tmp_path_factory.mktemp("runs") / "cube")
+
+
+@pytest.fixture(scope="module")
+def quick_compilation():
+    """Compiling takes far longer here than running."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()  # Other tests compare bits.

@@ -4,11 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxkg.products import unit
+
 _MOST_GATHERED = 2**23  # Numbers held at once, however many pairs there are.
-
-
-def unit(vectors: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
 
 
 def mean_cosine(

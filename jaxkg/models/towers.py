@@ -12,6 +12,7 @@ from jaxkg.models.link_predictor import Encoded, Ids
 from jaxkg.models.rescored import Id
 from jaxkg.models.scorers.base import Queries
 from jaxkg.models.sources import Features
+from jaxkg.products import unit
 from jaxkg.text.bert import Bert, Dropouts, pool
 from jaxkg.text.tokens import Rows
 
@@ -51,7 +52,7 @@ def read(
     With more than one chunk, the gradient runs each again and stores no activations.
     """
     if chunks == 1:
-        return _unit(pool(tower(*rows), rows.owners, count, pooling))
+        return unit(pool(tower(*rows), rows.owners, count, pooling))
 
     def pooled(chunk: tuple[Rows, Array]) -> Array:
         rows, key = chunk
@@ -67,11 +68,7 @@ def read(
     stream: Any = tower.dropouts.hidden.rngs
     keys = jax.random.split(stream(), chunks)
     # A text lies within one chunk, and is zero in the others.
-    return _unit(jax.lax.map(jax.checkpoint(pooled), (parts, keys)).sum(axis=0))
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
+    return unit(jax.lax.map(jax.checkpoint(pooled), (parts, keys)).sum(axis=0))
 
 
 @struct.dataclass

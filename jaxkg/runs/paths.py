@@ -85,7 +85,7 @@ def weigh(
             seed,
         )
     strangers = np.count_nonzero(end_counts(taught.train, counts[0])[inside] == 0)
-    paths.strangers[...] = paths.strangers[...].at[0].set(max(strangers, 1))
+    paths.strangers[...] = paths.strangers[...].at[0].set(strangers)
     admit(paths, whole, features, outside)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float, Int
 
-from jaxkg import sharding
+from jaxkg import cluster, sharding
 from jaxkg.dropout import Dropout
 from jaxkg.models.link_predictor import Candidates, Encoded
 from jaxkg.models.rescored import Rescored
@@ -147,4 +147,4 @@ def _chunks(bert: Bert, tokens: int) -> int:
     # Numbers that the gradient keeps of a token in a layer, from the compiler's count.
     kept = 18 * config.hidden_size + 4 * config.intermediate_size
     needed = 4 * kept * config.num_hidden_layers * tokens / jax.device_count()
-    return int(np.ceil(3 * needed / device_bytes()))
+    return cluster.from_first(1 + int(3 * needed / device_bytes()))

@@ -56,14 +56,7 @@ WITHOUT_SYMCL = [
 ]
 RUNS = [(0.05, *run) for run in WITH_SYMCL] + [(0, *run) for run in WITHOUT_SYMCL]
 
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """Compiling takes far longer here than running."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()  # Other tests compare bits.
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 
 def settings_for(symcl, scorer, regime, encoder, sampling, further=()):
