@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ def pytest_configure(config):
     os.environ["JAXKG_CACHE"] = cache.name
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(cache.name, "compiled"))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+    # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
