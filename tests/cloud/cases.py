@@ -53,7 +53,9 @@ CASES = {
     ),
     "text": (
         "inductive",
-        GRAPH | {"text.model": "bert", "graph.sampling": "neighbours"},
+        # Without paths, since Adam weighs them.
+        GRAPH
+        | {"text.model": "bert", "graph.sampling": "neighbours", "model.paths": False},
     ),
     "towers": ("simkgc", {"text.model": "bert", "text.max_tokens": 24}),
 }
@@ -70,7 +72,6 @@ def write_inputs(folder):
 
 
 @mock.patch("jaxkg.runs.build._MOST_DRAWN_AT_ONCE", 1)  # As for a large table.
-@mock.patch("jaxkg.runs.paths._LEAST", 1)
 def train(folder, case, out):
     preset, settings = CASES[case]
     text = {"text.model": folder / "bert"} if "text.model" in settings else {}

@@ -50,10 +50,8 @@ def results_on(name, folder, start):
 def assert_alike(found, wanted):
     assert found["answers"] == wanted["answers"]
     assert found["ranks"] == wanted["ranks"]
-    for name in ("losses", "vectors"):
+    for name in ("losses", "scores", "vectors"):
         np.testing.assert_allclose(found[name], wanted[name], rtol=1e-4, atol=1e-5)
-    # Adam, which weighs the paths, magnifies rounding.
-    np.testing.assert_allclose(found["scores"], wanted["scores"], rtol=1e-4, atol=1e-3)
 
 
 # One test, since each of pytest's workers would start a fixture's jobs anew.
