@@ -10,6 +10,7 @@ from jaxkg.runs.link_setup import LinkSetup
 from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 TINY = {
     "model.dim": 8,
     "train.epochs": 1,

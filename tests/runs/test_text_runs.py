@@ -16,9 +16,11 @@ from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
 
 CONFIGS = Path(__file__).parents[2] / "configs"
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 TINY = {
     "model.dim": 8,
     "model.channels": 2,
+    "model.paths": False,
     "graph.layers": 2,
     "train.epochs": 2,
     "train.batch_size": 64,
