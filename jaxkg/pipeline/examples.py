@@ -31,7 +31,10 @@ class FactExamples:
         self.most_answers = 2 * self.per_step
 
     def choose(
-        self, examples: np.ndarray, real: np.ndarray, rng: np.random.Generator
+        self,
+        examples: np.ndarray,
+        real: np.ndarray,
+        rng: np.random.Generator | None = None,  # Only `QueryExamples` draws.
     ) -> Chosen:
         rows = np.concatenate([examples, examples + self.count])
         return Chosen(rows, np.tile(real, 2), np.arange(len(rows)), rows)

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.pipeline.answers import KnownAnswers
+from jaxkg.pipeline.examples import FactExamples
 from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.pipeline.pairs import SymmetricPairs
 from jaxkg.text.graph_texts import GraphTexts, Padded
@@ -50,8 +51,8 @@ class TowerBatches:
         self._pairs = None
         if settings.symcl.weight:
             self._pairs = SymmetricPairs(facts, *counts, settings.symcl)
-        self._facts, self._per_step = len(facts), -(-settings.train.batch_size // 2)
-        self.steps_per_epoch = -(-self._facts // self._per_step)
+        self._examples = FactExamples(self._signed, settings.train.batch_size)
+        self.steps_per_epoch = -(-len(facts) // self._examples.per_step)
         self._order = functools.lru_cache(maxsize=2)(self._draw_order)
 
         trials = [self._draw(step)[1] for step in range(_TRIALS)]
@@ -75,14 +76,15 @@ class TowerBatches:
 
     def _draw_order(self, epoch: int) -> Int[np.ndarray, " facts"]:
         rng = np.random.default_rng([self._settings.seed, _EPOCH_STREAM, epoch])
-        return rng.permutation(self._facts)
+        return rng.permutation(self._examples.count)
 
     def _questions(self, step: int) -> tuple[Int[np.ndarray, "batch 3"], np.ndarray]:
         epoch, position = divmod(step, self.steps_per_epoch)
-        places = position * self._per_step + np.arange(self._per_step)
-        facts = self._order(epoch).take(places, mode="wrap")
-        real = np.tile(places < self._facts, 2).astype(np.float32)
-        return self._signed[np.append(facts, facts + self._facts)], real / real.sum()
+        order, size = self._order(epoch), self._examples.per_step
+        places = position * size + np.arange(size)
+        real = (places < len(order)).astype(np.float32)
+        chosen = self._examples.choose(order.take(places, mode="wrap"), real)
+        return self._signed[chosen.rows], chosen.real / chosen.real.sum()
 
     def _draw(self, step: int) -> tuple[TowerBatch, _Texts]:
         questions, weights = self._questions(step)
