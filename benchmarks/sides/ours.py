@@ -9,7 +9,8 @@ import jax
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.runs.choices import choose_link_settings, fastest_precision
+from jaxkg.runs.choices import choose_link_settings
+from jaxkg.runs.hardware import fastest_precision
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.training.loop import fit
 from sides.timing import Timing, Trials, summarised

@@ -1,7 +1,6 @@
 """The settings that a preset leaves open, chosen from the graph and the device."""
 
 import math
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.runs.build import scorer_class
+from jaxkg.runs.hardware import fastest_precision
 
 
 def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
@@ -43,19 +43,6 @@ def choose_link_settings(settings: Settings, dataset: Dataset) -> Settings:
     if train.penalty == "none":
         chosen["train.penalty_weight"] = 0
     return settings.defaulted(chosen)
-
-
-def fastest_precision() -> str:
-    """bfloat16 where the hardware multiplies it natively; elsewhere it is slower."""
-    device = jax.devices()[0]
-    if device.platform == "cpu":
-        description = Path("/proc/cpuinfo")
-        native = description.exists() and "avx512_bf16" in description.read_text()
-    else:
-        # NVIDIA's cards have it from compute capability 8; TPUs and AMD's have it.
-        capability = str(getattr(device, "compute_capability", ""))
-        native = not capability.startswith(("5.", "6.", "7."))
-    return "bfloat16" if native else "float32"
 
 
 def _dim(entities: int, on_cpu: bool) -> int:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.runs.classes.job import METHODS, measure
 from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.hardware import hardware
 from jaxkg.runs.sweeps.folder import Record, SweepFolder
 from jaxkg.runs.sweeps.inputs import Inputs
 from jaxkg.runs.sweeps.plan import Trial
@@ -43,6 +45,7 @@ def run_trial(
         folder.forget(trial)  # A run without a record may be of any settings.
     record = {"identity": trial.identity, "values": trial.values, "data": fingerprint}
     folder.write_record(trial, record | {"status": "started"})
+    started = time.monotonic()
     try:
         record |= _measured(folder.run(trial), trial, inputs, dataset, prune)
     except _Pruned as pruned:
@@ -52,6 +55,7 @@ def run_trial(
     except Exception as error:
         say(traceback.format_exc())
         record |= {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+    record |= {"seconds": round(time.monotonic() - started, 1), "hardware": hardware()}
     folder.write_record(trial, record)
     return record
 
