@@ -206,6 +206,7 @@ def take_rows(table: Any, ids: Int[Array, "..."]) -> Array:
 
 @jax.jit
 def _take_sharded(table: Sharded, ids: Array) -> Array:
+    ids = jnp.where(ids < table.count, ids, -1)  # The padding need not be zeros.
     found = over_shards(
         lambda rows, first, ids: take_rows(rows, ids - first), table, ids
     )

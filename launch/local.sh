@@ -16,7 +16,7 @@ shift
 
 pids=()
 stopped=
-trap 'stopped=1; kill -TERM "${pids[@]}" 2>/dev/null' INT TERM
+trap 'stopped=1; kill -TERM "${pids[@]}" 2>/dev/null' HUP INT TERM
 
 for ((attempt = 0; ; attempt++)); do
   pids=()

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 
-from jaxkg.cli.flags import Command
+from jaxkg.cli.flags import JOINING, Command
 from jaxkg.config.files import preset_names
 from jaxkg.config.settings import declarations
 
@@ -25,7 +25,8 @@ def usage(name: str, command: Command) -> str:
 
 
 def command_help(name: str, command: Command) -> str:
-    entries = {f"--{flag}": option.help for flag, option in command.options.items()}
+    options = {**command.options, **JOINING}
+    entries = {f"--{flag}": option.help for flag, option in options.items()}
     if "preset" in command.options:
         entries["--preset"] += f" One of {', '.join(preset_names())}."
     for setting in command.setting_names():

@@ -1,7 +1,6 @@
 """The entry point: finds the command, runs it, and turns mistakes into messages."""
 
 import contextlib
-import dataclasses
 import os
 import signal
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from jaxkg.cache import cache_folder
 from jaxkg.cli import answering, reporting, sweeping, training
-from jaxkg.cli.flags import JOINING, parse
+from jaxkg.cli.flags import parse
 from jaxkg.cli.help import command_help, overview, usage
 from jaxkg.errors import JaxkgError, suggestion
 
@@ -68,8 +67,7 @@ def _dispatch(argv: list[str]) -> None:
             f"The commands are {', '.join(COMMANDS)}."
         )
     elif {"--help", "-h"} & set(rest):
-        listed = {**COMMANDS[name].options, **JOINING}
-        print(command_help(name, dataclasses.replace(COMMANDS[name], options=listed)))
+        print(command_help(name, COMMANDS[name]))
     else:
         command = COMMANDS[name]
         arguments, options, joining = parse(command, rest)
@@ -77,7 +75,8 @@ def _dispatch(argv: list[str]) -> None:
         extra = len(arguments) - len(needed)
         if extra < 0 if last == "..." else extra != 1:
             raise JaxkgError(usage(name, command))
-        with _joined(joining) if joining else contextlib.nullcontext():
+        is_alone = joining in ({}, {"cluster": False})
+        with contextlib.nullcontext() if is_alone else _joined(joining):
             command.run(*arguments, **options)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from jaxtyping import Int32
+from jaxtyping import Bool, Int32
 
 from jaxkg.data.arrays import numbers
 from jaxkg.data.vocabulary import Vocabulary
@@ -41,6 +41,20 @@ class Dataset:
     @property
     def known(self) -> Triples:
         return np.concatenate([self.train, self.valid, self.test])
+
+    def has_labels_of(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
+        """For triples numbered by a dataset that goes on past this one's labels."""
+        entities, relations = len(self.entities), len(self.relations)
+        return (triples - [entities, relations, entities]).max(axis=1) < 0
+
+    def arrow(self, signed: int, entity: int) -> str:
+        """A step of a walk, as in "-[speaks]-> French", by name or label."""
+        is_inverse, relation = divmod(signed, len(self.relations))
+        (link,), (end,) = (
+            self.relations.shown([relation]),
+            self.entities.shown([entity]),
+        )
+        return f"<-[{link}]- {end}" if is_inverse else f"-[{link}]-> {end}"
 
     def pooled(self) -> "Dataset":
         """Every triple trains."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -30,6 +30,10 @@ class LabelledGraph:
 
     def with_edges(self, examples: Examples) -> Examples:
         return examples[np.isin(examples[:, 0], self.graph.train[:, ::2])]
+
+    def noting(self, *notes: str) -> "LabelledGraph":
+        graph = replace(self.graph, notes=(*self.graph.notes, *notes))
+        return replace(self, graph=graph)
 
     def fingerprint(self) -> str:
         content = self.graph.fingerprint() + self._as_json()

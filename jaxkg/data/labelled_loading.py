@@ -13,7 +13,7 @@ from jaxkg.data.arrays import strings
 from jaxkg.data.files import counted
 from jaxkg.data.labelled_graph import Examples, LabelledGraph
 from jaxkg.data.labels import Labels, read_classes, stratified
-from jaxkg.data.leaks import find_leaks
+from jaxkg.data.leaks import without_leaks
 from jaxkg.data.loading import merged, read_as_given
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
@@ -92,13 +92,9 @@ def load_labelled_graph(
         train,
         tests[0] if tests else train[:0],
     )
-    data = _without_leaks(_split(data, settings.holdout, seed), settings)
+    data = without_leaks(_split(data, settings.holdout, seed), settings)
     _check_classes(data, tables[0])
-    return _noting(data, *_remarks(data, len(graph.entities)))
-
-
-def _noting(data: LabelledGraph, *notes: str) -> LabelledGraph:
-    return replace(data, graph=replace(data.graph, notes=(*data.graph.notes, *notes)))
+    return data.noting(*_remarks(data, len(graph.entities)))
 
 
 def _check_labels(tables: list[Labels], entities: Vocabulary) -> None:
@@ -142,60 +138,18 @@ def _split(data: LabelledGraph, share: float, seed: int) -> LabelledGraph:
     if share == 0:
         everything = np.concatenate([data.train, data.test])
         data = replace(data, train=everything, test=everything[:0])
-        return _noting(data, "Nothing is held out: every label trains.")
+        return data.noting("Nothing is held out: every label trains.")
     if len(data.test):
         return data
     usable = data.with_edges(data.train)
     test = usable[stratified(usable[:, 1], share, seed)]
     if not len(test):
-        return _noting(data, "No class has a label to spare, so nothing is tested.")
+        return data.noting("No class has a label to spare, so nothing is tested.")
     train = data.train[~np.isin(data.train[:, 0], test[:, 0])]
-    return _noting(
-        replace(data, train=train, test=test, was_split=True),
+    return replace(data, train=train, test=test, was_split=True).noting(
         f"Held out {len(test):,} of {len(usable):,} labels to test on, each class in "
-        "proportion.",
+        "proportion."
     )
-
-
-def _without_leaks(data: LabelledGraph, settings: DataSettings) -> LabelledGraph:
-    graph = data.graph
-    dropped, kept = (
-        {_relation_id(name, graph.relations) for name in names or ()}
-        for names in (settings.drop_relations, settings.keep_relations)
-    )
-    if both := graph.relations.take(sorted(dropped & kept)):
-        raise JaxkgError(
-            f"{both[0]!r} is in data.drop_relations and in data.keep_relations."
-        )
-    notes = [f"Left out {name!r}." for name in graph.relations.take(sorted(dropped))]
-    for leak in find_leaks(graph, data.with_edges(data.train), data.classes):
-        if leak.relation in dropped:
-            continue
-        (name,) = graph.relations.take([leak.relation])
-        if leak.is_plain and leak.relation not in kept:
-            dropped.add(leak.relation)
-            notes.append(
-                f"Left out {name!r}, which {leak.fault}. "
-                "Name it in --data.keep_relations to keep it."
-            )
-        else:
-            notes.append(
-                f"Kept {name!r}, which {leak.fault}. "
-                "Name it in --data.drop_relations to leave it out."
-            )
-    facts = graph.train[~np.isin(graph.train[:, 1], list(dropped))]
-    return _noting(replace(data, graph=replace(graph, train=facts)), *notes)
-
-
-def _relation_id(name: str, relations: Vocabulary) -> int:
-    """By its label, or by the last part of its IRI."""
-    labels = relations.labels.to_pylist()
-    ending = [label for label in labels if label.endswith((f"#{name}", f"/{name}"))]
-    if name in labels or not ending:
-        return relations.id_of(name)
-    if len(ending) > 1:
-        raise JaxkgError(f"{name!r} may be {' or '.join(ending)}. Give the whole IRI.")
-    return labels.index(ending[0])
 
 
 def _remarks(data: LabelledGraph, graph_size: int) -> list[str]:

@@ -1,12 +1,16 @@
 """Relations that restate the class, from which a model would only copy its answer."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
+from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import Dataset
+from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.errors import JaxkgError
 
 # A neighbour stands for a class if this share of those that have it are of the class.
 PURITY = 0.95
@@ -20,7 +24,49 @@ class Leak(NamedTuple):
     is_plain: bool  # Too complete to be evidence rather than the answer.
 
 
-def find_leaks(
+def without_leaks(data: LabelledGraph, settings: DataSettings) -> LabelledGraph:
+    """Drops plain leaks and `drop_relations`, but never `keep_relations`."""
+    graph = data.graph
+    dropped, kept = (
+        {_relation_id(name, graph.relations) for name in names or ()}
+        for names in (settings.drop_relations, settings.keep_relations)
+    )
+    if both := graph.relations.take(sorted(dropped & kept)):
+        raise JaxkgError(
+            f"{both[0]!r} is in data.drop_relations and in data.keep_relations."
+        )
+    notes = [f"Left out {name!r}." for name in graph.relations.take(sorted(dropped))]
+    for leak in _find_leaks(graph, data.with_edges(data.train), data.classes):
+        if leak.relation in dropped:
+            continue
+        (name,) = graph.relations.take([leak.relation])
+        if leak.is_plain and leak.relation not in kept:
+            dropped.add(leak.relation)
+            notes.append(
+                f"Left out {name!r}, which {leak.fault}. "
+                "Name it in --data.keep_relations to keep it."
+            )
+        else:
+            notes.append(
+                f"Kept {name!r}, which {leak.fault}. "
+                "Name it in --data.drop_relations to leave it out."
+            )
+    facts = graph.train[~np.isin(graph.train[:, 1], list(dropped))]
+    return replace(data, graph=replace(graph, train=facts)).noting(*notes)
+
+
+def _relation_id(name: str, relations: Vocabulary) -> int:
+    """By its label, or by the last part of its IRI."""
+    labels = relations.labels.to_pylist()
+    ending = [label for label in labels if label.endswith((f"#{name}", f"/{name}"))]
+    if name in labels or not ending:
+        return relations.id_of(name)
+    if len(ending) > 1:
+        raise JaxkgError(f"{name!r} may be {' or '.join(ending)}. Give the whole IRI.")
+    return labels.index(ending[0])
+
+
+def _find_leaks(
     graph: Dataset, examples: Int[np.ndarray, "labelled 2"], classes: Vocabulary
 ) -> list[Leak]:
     """Relations that, in either direction, lead each class to one neighbour.

@@ -100,7 +100,7 @@ def _splits(dataset: Dataset, mirrors: _Mirrors) -> dict[str, dict[str, int]]:
 def _degrees(facts: Triples, entities: Vocabulary) -> dict[str, Any]:
     values = degrees(facts, len(entities))
     hubs = np.argsort(-values, kind="stable")[:_HUBS]
-    named = zip(hubs, entities.take(hubs), shown_names(entities, hubs), strict=True)
+    named = zip(hubs, entities.take(hubs), entities.shown(hubs), strict=True)
     return {
         "min": int(values.min()),
         "median": float(np.median(values)),
@@ -112,15 +112,6 @@ def _degrees(facts: Triples, entities: Vocabulary) -> dict[str, Any]:
             for hub, label, name in named
         ],
     }
-
-
-def shown_names(vocabulary: Vocabulary, ids: Any) -> list[str]:
-    """Each one's name or, if it has none, its label."""
-    labels = vocabulary.take(ids)
-    if vocabulary.names is None:
-        return labels
-    names = Vocabulary(vocabulary.names).take(ids)
-    return [name or label for name, label in zip(names, labels, strict=True)]
 
 
 def _lookalikes(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -149,7 +140,7 @@ def _by_relation(
     sizes = np.bincount(facts[:, 1], minlength=count)
     heads, tails = different(0), different(2)
     labels = dataset.relations.labels.to_pylist()
-    names = shown_names(dataset.relations, np.arange(count))
+    names = dataset.relations.shown(np.arange(count))
     symmetry, others = mirrors.shares.diagonal(), mirrors.shares.tocoo()
     order = np.argsort(others.data, kind="stable")
     inverses = {  # The largest share comes last, and stays.

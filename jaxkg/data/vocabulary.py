@@ -63,6 +63,14 @@ class Vocabulary:
     def take(self, ids: ArrayLike) -> list[str]:
         return self.labels.take(indices(ids)).to_pylist()
 
+    def shown(self, ids: ArrayLike) -> list[str]:
+        """Each one's name or, if it has none, its label."""
+        labels = self.take(ids)
+        if self.names is None:
+            return labels
+        names = self.names.take(indices(ids)).to_pylist()
+        return [name or label for name, label in zip(names, labels, strict=True)]
+
     def texts(self) -> list[str]:
         """What a text model reads: name and description where given, else the label."""
         names, descriptions = (

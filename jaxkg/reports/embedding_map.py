@@ -8,7 +8,6 @@ from jaxtyping import Int
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.degrees import degrees
-from jaxkg.data.statistics import shown_names
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.reports.plots import COLOURS
 from jaxkg.reports.tables import printable
@@ -60,7 +59,7 @@ def embedding_map(run: Any) -> EmbeddingMap | None:
 
     commonest = (group for group, _ in collections.Counter(groups).most_common())
     legend = dict(zip(commonest, COLOURS, strict=False))
-    names = shown_names(run.dataset.entities, ids)
+    names = run.dataset.entities.shown(ids)
     points = [
         Point(x, y, legend.get(group, _GREY), printable(name), printable(group), label)
         for (x, y), name, group, label in zip(
@@ -94,7 +93,7 @@ def _roles(dataset: Dataset, ids: Int[np.ndarray, " points"]) -> list[str]:
     for side, ends in enumerate(dataset.train.T[::2]):
         np.add.at(uses[:, side], (places[ends], dataset.train[:, 1]), 1)
     sides, relations = np.divmod(uses[:-1].reshape(len(ids), -1).argmax(axis=1), count)
-    names = shown_names(dataset.relations, relations)
+    names = dataset.relations.shown(relations)
     return [f"{('head', 'tail')[s]} of {n}" for s, n in zip(sides, names, strict=True)]
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxkg.config.settings import Settings
+from jaxkg.config.files import read_preset
+from jaxkg.config.settings import Settings, checked
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.degrees import degree_bands, degrees
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labelled_loading import labelled_files, load_labelled_graph
 from jaxkg.data.loading import prepared, read_as_given
-from jaxkg.data.statistics import shown_names, statistics
+from jaxkg.data.statistics import statistics
 from jaxkg.data.suitability import suited_preset
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.structures import Structures, Walk
@@ -31,15 +32,17 @@ def inspect(data: Any, *, settings: Mapping[str, Any] | None = None) -> Inspecti
         settings: `seed`, `eval.relations` and `data.*` settings, such as
             `{"data.columns": "2,1,3"}`.
     """
-    chosen = Settings().updated(settings or {})
+    given = checked(settings or {})
+    asked = Settings().updated(given)
     graph: Dataset | LabelledGraph
-    if chosen.data.labels or labelled_files(data):
-        graph = load_labelled_graph(data, chosen.data, seed=chosen.seed)
+    if asked.data.labels or labelled_files(data):
         name, reason = choose_class_preset({})
+        chosen = Settings().updated(read_preset(name) | given)
+        graph = load_labelled_graph(data, chosen.data, seed=chosen.seed)
     else:
-        graph = read_as_given(data, chosen.data)
+        graph = read_as_given(data, asked.data)
         name, reason = suited_preset(graph)
-        graph = _split(graph, chosen)
+        graph = _split(graph, Settings().updated(read_preset(name) | given))
     found = Inspection(describe(graph), preset={"name": name, "reason": reason})
     if isinstance(data, str | os.PathLike):
         found.name = os.fspath(data)
@@ -115,16 +118,13 @@ def _structures(dataset: Dataset) -> list[dict[str, Any]]:
 
 def _labelled(dataset: Dataset, walk: Walk) -> dict[str, Any]:
     """The walk's facts by label, and a line that draws it with names."""
-    inverse, relations = np.divmod(walk.relations, len(dataset.relations))
-    relations = np.append(relations, relations[::-1])
-    backwards = np.append(inverse, 1 - inverse[::-1])
-    labels = dataset.entities.take(walk.entities)
-    names = shown_names(dataset.entities, walk.entities)
-    facts, text = [], names[0]
-    for step, label in enumerate(dataset.relations.take(relations)):
-        (name,) = shown_names(dataset.relations, relations[step : step + 1])
+    count, labels = len(dataset.relations), dataset.entities.take(walk.entities)
+    back = (np.flip(walk.relations) + count) % (2 * count)
+    signed = np.append(walk.relations, back)
+    facts = []
+    for step, label in enumerate(dataset.relations.take(signed % count)):
         fact = [labels[step], label, labels[step + 1]]
-        facts.append(fact[::-1] if backwards[step] else fact)
-        text += f" <-[{name}]- " if backwards[step] else f" -[{name}]-> "
-        text += names[step + 1]
+        facts.append(fact if signed[step] < count else fact[::-1])
+    arrows = map(dataset.arrow, signed, walk.entities[1:])
+    text = " ".join([*dataset.entities.shown(walk.entities[:1]), *arrows])
     return {"text": text, "facts": facts}

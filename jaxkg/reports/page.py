@@ -36,7 +36,7 @@ _MOST_DETAILED = 6
 
 @dataclass(frozen=True, repr=False)
 class Page:
-    """Shows itself in a notebook."""
+    """A report, whose text is in `html`. It shows itself in a notebook."""
 
     html: str
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxkg.data.statistics import shown_names
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.reports.tables import Table, headed, printable
 from jaxkg.runs.classes.run import ClassRun
@@ -87,4 +86,4 @@ def _classes(run: ClassRun) -> Table:
 
 
 def _names(vocabulary: Vocabulary, ids: Any) -> list[str]:
-    return [printable(name, _LONGEST_NAME) for name in shown_names(vocabulary, ids)]
+    return [printable(name, _LONGEST_NAME) for name in vocabulary.shown(ids)]

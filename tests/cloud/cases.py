@@ -91,6 +91,12 @@ def outcome(run):
     }
 
 
+def rows_around_the_end():
+    """Of a table whose row i holds i, made as a large one is."""
+    table = jax.jit(lambda key: sharding.built(lambda _, ids: ids, key, 49))
+    return table(jax.random.key(0))[np.array([48, 49])].tolist()
+
+
 def interrupted(folder, case, out):
     """Trains until the last process alone gets Ctrl-C, in the first epoch."""
     add = History.add
@@ -127,6 +133,7 @@ def main(folder, devices, coordinator=None, *numbers):
         run := train(folder, "table", f"{name}/begun-elsewhere")
     )
     results["similar"] = [row["entity"] for row in run.similar("odd")]
+    results["around_the_end"] = rows_around_the_end()
     if not coordinator:
         results["compiled"] = analysed(MANY)
     run.export(folder / name / "vectors.npz")

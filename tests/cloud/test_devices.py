@@ -70,6 +70,8 @@ def test_many_devices_and_processes_give_one_devices_results(
                 share = sizes["held"] / (4 * 128 * cases.MANY)
                 assert share == pytest.approx(quarters / 4, rel=0.01)
                 assert sizes["temporary"] < 2**26 and sizes["sent"] < 2**20
+        with subtests.test(f"a batch's padding reads zeros on {name}"):
+            assert results["around_the_end"] == [48, 0]
         table = alone["table"]
         with subtests.test(f"similar entities and exported vectors on {name}"):
             assert results["similar"] == [row["entity"] for row in table.similar("odd")]

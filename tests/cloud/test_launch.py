@@ -137,12 +137,13 @@ def launched(tmp_path, program, *arguments):
     )
 
 
-def test_the_local_launcher_passes_on_ctrl_c_and_waits_for_the_save(tmp_path):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGHUP])
+def test_the_local_launcher_passes_on_a_signal_and_waits_for_the_save(tmp_path, sent):
     program = """trap 'sleep 0.2; touch saved$$; exit 143' TERM
     sleep 0.1; echo ready; while true; do sleep 0.05; done"""
     with launched(tmp_path, program, "train") as launcher:
         assert [launcher.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
-        launcher.send_signal(signal.SIGINT)
+        launcher.send_signal(sent)
         assert launcher.wait(60) == 143
         assert len([*tmp_path.glob("saved*")]) == 2
 

@@ -148,7 +148,17 @@ def test_labelled_data_gets_its_classes_and_a_classifier(family):
     found = jaxkg.inspect(family / "train.tsv", settings={"data.labels": labels})
 
     assert [row["train"] + row["test"] for row in found["classes"]] == [8, 8]
+    assert [row["test"] for row in found["classes"]] == [2, 2]  # The preset's fifth.
     assert found["preset"]["name"] == "wl"
+
+
+def test_a_sparse_graph_of_phrases_is_split_as_its_preset_splits_it():
+    facts = [(f"some thing {i}", "causes", f"other thing {i}") for i in range(600)]
+
+    found = jaxkg.inspect(facts)
+
+    assert found["preset"]["name"] == "text"
+    assert found["splits"]["test"]["with_unseen_entity"] == 30
 
 
 def test_the_command_prints_json_without_loading_jax(family):
@@ -162,7 +172,7 @@ def test_the_command_prints_json_without_loading_jax(family):
 
 
 def test_the_command_prints_tables_and_refuses_a_missing_file(family, capsys):
-    assert run(["inspect", str(family)]) == 0
+    assert run(["inspect", str(family), "--nocluster"]) == 0
     assert "Suggested preset: complex" in capsys.readouterr().out
     assert run(["inspect", str(family / "lost.tsv")]) == 2
     assert "lost.tsv" in capsys.readouterr().err

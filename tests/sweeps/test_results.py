@@ -1,12 +1,16 @@
 """Statistics and choices, from stated scores."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import jaxkg
+from jaxkg.runs.sweeps.folder import SweepFolder
+from jaxkg.runs.sweeps.grid import checked_grids, variants
+from jaxkg.runs.sweeps.results import SweepResults
 from tests.sweeps.records import stated
 
 DIMS = {"model.dim": [2, 4, 6]}
@@ -67,5 +71,10 @@ def test_a_variant_with_a_failed_seed_is_not_chosen_even_alone(tmp_path):
 
 def test_a_table_holds_a_field_of_text_and_of_lists(tmp_path):
     grid = {"eval.relations": [["a", "b"], "auto"], "graph.gate": [True, False]}
-    rows = stated(tmp_path, grid, lambda values, seed: (1, 1), 1).table()
-    assert [row["eval.relations"] for row in rows] == ["a,b", "a,b", None, None]
+    stated(tmp_path, grid, lambda v, seed: (1, 1) if v["graph.gate"] else "not run", 1)
+    folder = SweepFolder(tmp_path)
+    # A command's own plan has tuples where the stored one has lists.
+    plan = replace(folder.plan(), variants=variants(checked_grids(grid)))
+    for results in (SweepResults(folder), SweepResults(folder, plan)):
+        cells = [row["eval.relations"] for row in results.table()]
+        assert cells == ["a,b", "a,b", None, None]

@@ -205,6 +205,9 @@ def test_a_sweep_file_makes_a_table_of_datasets_and_recipes(
     assert rows["gone/a"] == ["not", "run", "0.5000"] and "4 of 8 trials" in output
     assert errors.count("\nTrial ") == 2 and errors.count("48 entities") == 1
     assert command(*sweep, "--only=gone")[0] == 2
+    diverging = "--only=cube/a", "--grid=train.learning_rate=1e30"
+    status, _, errors = command(*sweep, *diverging)
+    assert status == 2 and "Every trial failed" in errors
 
 
 def test_a_sweep_lives_in_a_bucket(bucket, swept):  # noqa: F811

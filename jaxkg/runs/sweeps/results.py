@@ -140,7 +140,8 @@ def _flat(rows: Sequence[Row]) -> list[Row]:
 
     def cells(name: str, value: Any) -> Row:
         if name == "settings":
-            return {f: spelled(v) if type(v) is list else v for f, v in value.items()}
+            lists = {f: v for f, v in value.items() if isinstance(v, list | tuple)}
+            return value | {field: spelled(items) for field, items in lists.items()}
         if not isinstance(value, dict):
             return {name.removesuffix("_mean"): value}
         parts = (cells(f"{name}_{key}", part) for key, part in value.items())

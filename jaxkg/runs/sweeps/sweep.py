@@ -79,9 +79,9 @@ def sweep(
     runner = Runner(folder, plan, grids[0], every[task::tasks], retry, overwrite)
     runner.run(inputs)
     results = SweepResults(folder, plan)
-    if all(trial["status"] == "failed" for trial in results["trials"]):
-        first = results["trials"][0]["error"]
-        raise JaxkgError(f"Every trial failed. The first: {first}")
+    asked = [trial for trial in results["trials"] if trial["group"] in groups]
+    if all(trial["status"] == "failed" for trial in asked):
+        raise JaxkgError(f"Every trial failed. The first: {asked[0]['error']}")
     return results
 
 
