@@ -1,6 +1,6 @@
 """The commands that ask a finished run, and the one that updates it."""
 
-import json as json_module
+from json import dumps
 from typing import Any
 
 import jaxkg
@@ -43,7 +43,7 @@ def update(
         raise JaxkgError("Name the folder of the new run, as in --out=runs/updated.")
     updated = jaxkg.update(run, data, out, **options)
     if json:
-        print(json_module.dumps(updated.metrics | {"update": updated.last_update}))
+        print(dumps(updated.metrics | {"update": updated.last_update}))
     else:
         from jaxkg.reports.updates import update_text
 
@@ -109,7 +109,8 @@ COMMANDS = {
         {
             "entity": Option(
                 str,
-                "Default: the unlabelled entities that resemble the labelled.",
+                "An entity's label or name. Default: the unlabelled entities that "
+                "resemble the labelled.",
             ),
             **ROWS,
         },

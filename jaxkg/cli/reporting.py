@@ -1,6 +1,6 @@
 """The commands that describe data and runs."""
 
-import json as json_format
+from json import dumps
 from typing import Any
 
 import jaxkg
@@ -23,7 +23,7 @@ def inspect(
     if out:
         report(*found, out=out)
     if json or not out:
-        print(json_format.dumps(found[0]) if json else found[0])
+        print(dumps(found[0]) if json else found[0])
 
 
 def report(*runs: Any, out: str | None = None) -> None:

@@ -1,7 +1,7 @@
 """The command that makes many runs and compares them."""
 
-import json as json_format
 from collections.abc import Sequence
+from json import dumps
 from typing import Any
 
 import jaxkg
@@ -29,7 +29,7 @@ def sweep(
             raise JaxkgError(f"--grid names {field} twice. Write {field}=V1,V2 once.")
         axes[field] = values
     results = jaxkg.sweep(data, out, grid=axes, **options)
-    print(json_format.dumps(results) if json else sweep_text(results))
+    print(dumps(results) if json else sweep_text(results))
 
 
 _OPTIONS = {

@@ -14,7 +14,7 @@ from jaxkg.models.scorers.base import Queries
 from jaxkg.models.sources import Features
 from jaxkg.products import unit
 from jaxkg.text.bert import Bert, Dropouts, pool
-from jaxkg.text.tokens import Rows
+from jaxkg.text.tokens import Rows, paired
 
 _FIRST_TEMPERATURE = 0.05
 HOP_BONUS = 0.05  # Added to the cosine of a candidate near the query's entity.
@@ -83,10 +83,11 @@ class Reading(Encoded):
 
     def query(self, entities: Ids, relations: Ids) -> Queries:
         def one(query: tuple[Id, Id]) -> Array:
-            parts = self.entity_tokens[query[0]], self.relation_tokens[query[1]]
+            entity, relation = query
             # BERT skips padding wherever it lies, so the parts need not be closed up.
-            ids = jnp.hstack(parts)[None]
-            types = jnp.int32(jnp.arange(ids.size) >= len(parts[0]))[None]
+            ids, types = paired(
+                self.entity_tokens[entity][None], self.relation_tokens[relation][None]
+            )
             rows = Rows(jnp.maximum(ids, 0), jnp.minimum(ids, 0), types)  # type: ignore[arg-type]
             return read(self.tower, rows, 1, self.pooling)[0]
 

@@ -13,7 +13,8 @@ from jaxkg.data.arrays import numbers
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.rows import column, table_of, write_tables
+from jaxkg.runs.rows import column, table_of
+from jaxkg.runs.table_files import write_tables
 from jaxkg.runs.writing import delivering
 
 Vectors = Float[np.ndarray, "labels dim"]

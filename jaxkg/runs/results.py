@@ -21,9 +21,11 @@ class Result(dict[str, Any]):
     """A dict of JSON values with named tables. The first is its summary."""
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:
+        """Every table, by name."""
         raise NotImplementedError
 
     def table(self, name: str | None = None) -> Rows:
+        """The table of this name, or the summary."""
         tables = self.tables()
         if name is not None and name not in tables:
             raise JaxkgError(
@@ -32,6 +34,7 @@ class Result(dict[str, Any]):
         return as_rows(tables[name or next(iter(tables))])
 
     def to_pandas(self, name: str | None = None) -> Any:
+        """That table as a DataFrame."""
         return self.table(name).to_pandas()
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -23,6 +23,13 @@ class Rows(NamedTuple):
     ids: Int[np.ndarray, "rows length"]
     owners: Int[np.ndarray, "rows length"]
     types: Int[np.ndarray, "rows length"] | None = None  # 1 on a pair's second text.
+
+
+def paired(first: Any, second: Any) -> tuple[Any, Any]:
+    """The ids and types of pairs, from two NumPy or JAX arrays with a row a text."""
+    xp = first.__array_namespace__()
+    types = xp.zeros_like(first), xp.ones_like(second)
+    return xp.concat([first, second], axis=-1), xp.concat(types, axis=-1)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.pipeline.examples import FactExamples
 from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.pipeline.pairs import SymmetricPairs
+from jaxkg.pipeline.steps import dealt, epoch_rng, named_in, places_among, step_rng
 from jaxkg.text.graph_texts import GraphTexts, Padded
-from jaxkg.text.tokens import SHORTEST_ROW, Packer, Rows, Tokens
+from jaxkg.text.tokens import SHORTEST_ROW, Packer, Rows, Tokens, paired
 
-_STEP_STREAM, _EPOCH_STREAM = 1, 2
 _TRIALS = 16
 
 
@@ -75,15 +75,12 @@ class TowerBatches:
         )
 
     def _draw_order(self, epoch: int) -> Int[np.ndarray, " facts"]:
-        rng = np.random.default_rng([self._settings.seed, _EPOCH_STREAM, epoch])
-        return rng.permutation(self._examples.count)
+        return epoch_rng(self._settings.seed, epoch).permutation(self._examples.count)
 
     def _questions(self, step: int) -> tuple[Int[np.ndarray, "batch 3"], np.ndarray]:
         epoch, position = divmod(step, self.steps_per_epoch)
-        order, size = self._order(epoch), self._examples.per_step
-        places = position * size + np.arange(size)
-        real = (places < len(order)).astype(np.float32)
-        chosen = self._examples.choose(order.take(places, mode="wrap"), real)
+        examples, real = dealt(self._order(epoch), position, self._examples.per_step)
+        chosen = self._examples.choose(examples, real)
         return self._signed[chosen.rows], chosen.real / chosen.real.sum()
 
     def _draw(self, step: int) -> tuple[TowerBatch, _Texts]:
@@ -98,19 +95,15 @@ class TowerBatches:
 
         pairs: tuple[np.ndarray, ...] = ()
         if self._pairs:
-            rng = np.random.default_rng([self._settings.seed, _STEP_STREAM, step])
-            pairs = self._pairs.draw(heads, rng)
-        named = np.unique(np.concatenate([tails, *(ids.ravel() for ids in pairs)]))
-        named = named[named >= 0]
+            pairs = self._pairs.draw(heads, step_rng(self._settings.seed, step))
+        named = named_in(tails, *pairs)
         heads, tails, *places = (
-            np.where(ids < 0, -1, np.searchsorted(named, ids)).astype(np.int32)
-            for ids in (heads, tails, *pairs)
+            places_among(named, ids) for ids in (heads, tails, *pairs)
         )
         candidates = self._texts.entities(named, hidden=questions[:, ::2])
-        parts = candidates[heads], self._texts.relations[relations]
-        types = np.hstack([np.zeros_like(parts[0]), np.ones_like(parts[1])])
+        queries = paired(candidates[heads], self._texts.relations[relations])
         batch = TowerBatch(None, None, tails, weights, wrong, *places)  # type: ignore[arg-type]
-        return batch, _Texts(np.hstack(parts), types, candidates)
+        return batch, _Texts(*queries, candidates)
 
     def _room(self, trials: list[Padded]) -> int:
         """Rows enough for all but a rare batch, whose longest texts are then cut."""

@@ -6,7 +6,6 @@ from itertools import islice
 import numpy as np
 
 from jaxkg.data.dataset import Dataset
-from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.pipeline.graph import Graph
 
 NOTE = "Evidence is drawn from the training facts. It is not the model's reasoning."
@@ -84,8 +83,8 @@ class Evidence:
             if likeness[owner]:
                 edge = np.argmax(np.where(owners == owner, rarity, 0))
                 has = self._written(holders[owner], relation, other)
-                both = self._step(links[edge], pivots[edge])
-                name = _name(self._dataset.entities, entity)
+                both = self._dataset.arrow(links[edge], pivots[edge])
+                (name,) = self._dataset.entities.shown([entity])
                 peers.append((likeness[owner], f"{has}, and like {name} {both}"))
         return peers
 
@@ -93,15 +92,5 @@ class Evidence:
         return (np.asarray(signed) + self._count) % (2 * self._count)
 
     def _written(self, start: int, *path: int) -> str:
-        steps = map(self._step, path[::2], path[1::2])
-        return " ".join([_name(self._dataset.entities, start), *steps])
-
-    def _step(self, signed: int, entity: int) -> str:
-        link = _name(self._dataset.relations, signed % self._count)
-        arrow = f"-[{link}]->" if signed < self._count else f"<-[{link}]-"
-        return f"{arrow} {_name(self._dataset.entities, entity)}"
-
-
-def _name(vocabulary: Vocabulary, place: int) -> str:
-    name = vocabulary.names and vocabulary.names[int(place)].as_py()
-    return name or vocabulary.labels[int(place)].as_py()
+        steps = map(self._dataset.arrow, path[::2], path[1::2])
+        return " ".join([*self._dataset.entities.shown([start]), *steps])

@@ -31,9 +31,7 @@ class Layout:
         return str(self.search.calibration) + f" {evidence.NOTE}" * self.gives_evidence
 
     def is_unknown(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
-        dataset = self.search.trained.dataset
-        entities, relations = len(dataset.entities), len(dataset.relations)
-        return (triples - [entities, relations, entities]).max(axis=1) >= 0
+        return ~self.search.trained.dataset.has_labels_of(triples)
 
     def with_unknown(self, found: Found, asked: Triples) -> Found:
         """Puts back, in their places, the rows that `found` could not be asked."""

@@ -88,6 +88,5 @@ def _extended(vocabulary: Vocabulary, labels: pa.Array, table: Any) -> Vocabular
 
 
 def _is_known(old: LinkRun, triples: Triples) -> np.ndarray:
-    entities, relations = len(old.dataset.entities), len(old.dataset.relations)
-    inside = (triples < [entities, relations, entities]).all(axis=1)
-    return inside & old.trained.setup.evaluator.known.contains(*triples.T)
+    known = old.trained.setup.evaluator.known
+    return old.dataset.has_labels_of(triples) & known.contains(*triples.T)

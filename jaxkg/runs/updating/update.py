@@ -135,9 +135,8 @@ def _before_and_after(old: LinkRun, new: Grown, encoded: Encoded) -> dict | None
     triples = old.trained.setup.evaluator.reported(old.dataset.test)
     if not len(triples):
         return None
-    entities, relations = len(old.dataset.entities), len(old.dataset.relations)
-    facts = new.dataset.known
-    facts = facts[(facts < [entities, relations, entities]).all(axis=1)]
+    entities, facts = len(old.dataset.entities), new.dataset.known
+    facts = facts[old.dataset.has_labels_of(facts)]
     settings = old.settings.eval
 
     def mrr(model: Encoded) -> float:
