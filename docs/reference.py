@@ -1,0 +1,164 @@
+"""Writes reference.md from the commands, the settings and the docstrings.
+
+python docs/reference.py
+"""
+
+import functools
+import inspect
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jaxkg
+from jaxkg import cluster
+from jaxkg.cli.flags import JOINING, Command, Option
+from jaxkg.cli.main import COMMANDS
+from jaxkg.config.files import preset_names
+from jaxkg.config.settings import Declaration, declarations
+from jaxkg.reports.inspection_tables import Inspection
+from jaxkg.reports.page import Page
+from jaxkg.runs.classes.run import ClassRun
+from jaxkg.runs.link_run import LinkRun
+from jaxkg.runs.results import Metrics, Result
+from jaxkg.runs.rows import Rows
+from jaxkg.runs.run import Run
+from jaxkg.runs.sweeps.results import SweepResults
+
+PAGE = Path(__file__).with_suffix(".md")
+RETURNED = (
+    Run,
+    LinkRun,
+    ClassRun,
+    Rows,
+    Result,
+    Metrics,
+    Inspection,
+    SweepResults,
+    Page,
+)
+_VALUES = {str: "=TEXT", int: "=N", float: "=X", bool: "", list: "=TEXT"}
+_KINDS = {int: "integer", float: "number", bool: "true, false", str: "text"}
+_BOUNDS = {"least": "≥", "above": ">", "most": "≤", "below": "<"}
+
+
+def page() -> str:
+    parts = [
+        "# Reference",
+        "[Commands](#commands) · [Settings](#settings) · [Python](#python)",
+        "`python docs/reference.py` writes this page from the code.",
+        "## Commands",
+        "Every command takes `--help`, `--flagfile=FILE` with one flag a line, and "
+        "these flags for [many processes](cloud.md#many-processes):",
+        _flags(JOINING),
+        *(_command(name, command) for name, command in COMMANDS.items()),
+        "## Settings",
+        "A setting is a flag (`--model.dim=256`), a key of a `--config` file, or an "
+        "entry of `settings` in Python. `auto` means that jaxkg chooses, or that the "
+        "feature is unused. A list is written with commas. A preset goes over these "
+        "defaults; each is a file in [`jaxkg/presets/`](../jaxkg/presets):",
+        f"{_listed(preset_names())}.",
+        *_settings(),
+        "## Python",
+        "`train` and `load` return a [`LinkRun`](#linkrun) or a "
+        "[`ClassRun`](#classrun). Either has the attributes `preset`, `settings`, "
+        "`metrics`, `dataset` and `refitted`.",
+        *(_entry(f"jaxkg.{name}", getattr(jaxkg, name)) for name in _functions_first()),
+        _entry("jaxkg.cluster.join", cluster.join),
+        *(_entry(cls.__name__, cls) for cls in RETURNED),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _command(name: str, command: Command) -> str:
+    parts = [f"### `jaxkg {name} {command.arguments}`", _doc(command.run)]
+    parts.append(_flags(command.options))
+    if command.settings == ("",):
+        parts.append("It takes every [setting](#settings).")
+    elif command.settings:
+        names = (start + "*" * start.endswith(".") for start in command.settings)
+        parts.append(f"It takes the [settings](#settings) {_listed(names)}.")
+    return "\n\n".join(parts)
+
+
+def _flags(options: Mapping[str, Option]) -> str:
+    rows = ([f"`--{name}{_VALUES[o.kind]}`", o.help] for name, o in options.items())
+    return _table(["Flag", "Meaning"], rows)
+
+
+def _settings() -> Iterable[str]:
+    sections: dict[str, list[list[str]]] = {}
+    for name, setting in declarations().items():
+        default = "auto" if setting.default is None else str(setting.default).lower()
+        row = [f"`{name}`", default, _values(setting), setting.metadata["help"]]
+        sections.setdefault(name.partition(".")[0], []).append(row)
+    for section, rows in sections.items():
+        yield f"### `{section}`"
+        yield _table(["Setting", "Default", "Values", "Meaning"], rows)
+
+
+def _values(setting: Declaration) -> str:
+    bounds = (
+        f"{sign} {setting.metadata[name]}"
+        for name, sign in _BOUNDS.items()
+        if name in setting.metadata
+    )
+    kind = _KINDS.get(setting.kind, "list")
+    return _listed(setting.choices) or f"{kind} {', '.join(bounds)}".strip()
+
+
+def _functions_first() -> list[str]:
+    return sorted(jaxkg.__all__, key=lambda name: name[0].isupper())
+
+
+def _entry(name: str, value: Any) -> str:
+    if not inspect.isclass(value):
+        return f"### `{name}`\n\n{_described(name, value)}"
+    bases = [base.__name__ for base in value.__bases__ if base in RETURNED]
+    parts = [f"### `{name}`", _doc(value)]
+    parts += [f"It also has all of [`{base}`](#{base.lower()})." for base in bases]
+    for member, found in vars(value).items():
+        if member[0] != "_" and _is_offered(value, found):
+            parts.append(_described(f".{member}", found))
+    return "\n\n".join(filter(None, parts))
+
+
+def _is_offered(owner: type, member: Any) -> bool:
+    """Without a docstring, a method of `Run` only refuses, and a result's overrides."""
+    if inspect.isfunction(member):
+        return bool(member.__doc__) or not (owner is Run or issubclass(owner, Result))
+    return isinstance(member, property | functools.cached_property)
+
+
+def _described(name: str, value: Any) -> str:
+    if inspect.isfunction(value):
+        signature = inspect.signature(value)
+        bare = [
+            parameter.replace(annotation=parameter.empty)
+            for parameter in signature.parameters.values()
+            if parameter.name != "self"
+        ]
+        name += str(inspect.Signature(bare))
+        if signature.return_annotation in RETURNED:
+            name += f" -> {signature.return_annotation.__name__}"
+    return f"**`{name}`**\n\n{_doc(value)}".strip()
+
+
+def _doc(value: Any) -> str:
+    """Its own docstring, with the `Args:` as a list."""
+    text, _, arguments = inspect.cleandoc(value.__doc__ or "").partition("Args:\n")
+    arguments = re.sub(r"\n {8}", " ", arguments)
+    return text + re.sub(r"^ {4}([\w, ]+):", r"- `\1`:", arguments, flags=re.MULTILINE)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
