@@ -103,6 +103,18 @@ class SymclSettings:
         "exact draws uniformly from the sets, as the paper does; walk never builds "
         "them, and suits graphs of any size.",
     )
+    hub: int | None = setting(
+        None,
+        "No positive comes through an entity that more than this many reach by one "
+        "relation. Default: no limit.",
+        least=2,
+    )
+    schedule: Literal["constant", "rising", "falling"] = setting(
+        "constant", "α can rise from zero over the run, or fall to it."
+    )
+    relative: bool = setting(
+        False, "Multiply α by each step's task loss, so that it fades with it."
+    )
     pairs: int = setting(
         640,
         "About how many pairs a step aligns, from a random subset of the batch's "

@@ -17,10 +17,10 @@ from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.pipeline.negatives import NegativeSampler
 from jaxkg.pipeline.pairs import SymmetricPairs
 from jaxkg.pipeline.ragged import padded
+from jaxkg.pipeline.steps import dealt, epoch_rng, named_in, places_among, step_rng
 from jaxkg.pipeline.subgraphs import TRIALS, NeighbourSampler, induced
 
 Ids = Int[np.ndarray, "..."]
-_STEP_STREAM, _EPOCH_STREAM = 1, 2
 
 
 class LinkBatch(NamedTuple):
@@ -151,9 +151,7 @@ class LinkBatches:
     def _named(self, batch: LinkBatch) -> Ids:
         if batch.negatives is None:
             return self._whole.pool
-        fields = (getattr(batch, name) for name in _ENTITY_FIELDS)
-        ids = np.sort(np.concatenate([f.ravel() for f in fields if f is not None]))
-        return ids[np.diff(ids, prepend=-1) > 0]
+        return named_in(*(getattr(batch, name) for name in _ENTITY_FIELDS))
 
     def _part(self, pool: Ids, rows: Ids | None) -> _Part:
         kind = QueryExamples if self._train.regime == "kvsall" else FactExamples
@@ -164,7 +162,7 @@ class LinkBatches:
         return _Part(pool, rows, kind(signed, self._train.batch_size), negatives)
 
     def _draw_epoch(self, epoch: int) -> tuple[_Part, Ids]:
-        rng = np.random.default_rng([self._settings.seed, _EPOCH_STREAM, epoch])
+        rng = epoch_rng(self._settings.seed, epoch)
         part = self._whole
         if self._sampling == "nodes":
             nodes = np.sort(rng.permutation(part.pool)[: self._settings.graph.nodes])
@@ -179,15 +177,11 @@ class LinkBatches:
 
     def _draw(self, step: int) -> tuple[LinkBatch, np.random.Generator]:
         """The step's batch over plain entity ids."""
-        rng = np.random.default_rng([self._settings.seed, _STEP_STREAM, step])
+        rng = step_rng(self._settings.seed, step)
         epoch, position = divmod(step, self.steps_per_epoch)
         part, order = self._epoch(epoch)
-        size = part.examples.per_step
-        places = position * size % len(order) + np.arange(size)
-        real = (places < len(order)).astype(np.float32)
-        rows, weights, owners, answers = part.examples.choose(
-            order.take(places, mode="wrap"), real, rng
-        )
+        examples, real = dealt(order, position, part.examples.per_step)
+        rows, weights, owners, answers = part.examples.choose(examples, real, rng)
         if part.rows is not None:
             rows, answers = part.rows[rows], part.rows[answers]
         if self._weights is not None:
@@ -239,6 +233,5 @@ def _indexed(batch: LinkBatch, named: Ids) -> LinkBatch:
     changes: dict = {}
     for name in _ENTITY_FIELDS:
         if (ids := getattr(batch, name)) is not None:
-            places = np.searchsorted(named, ids).astype(np.int32)
-            changes[name] = np.where(named.take(places, mode="clip") == ids, places, -1)
+            changes[name] = places_among(named, ids)
     return batch._replace(**changes)

@@ -16,7 +16,9 @@ class SymmetricPairs:
         settings: SymclSettings,
     ) -> None:
         sampler = ExactSampler if settings.sampler == "exact" else WalkSampler
-        self._sampler = sampler(facts, entity_count, relation_count, hops=settings.hops)
+        self._sampler = sampler(
+            facts, entity_count, relation_count, hops=settings.hops, hub=settings.hub
+        )
         self._settings = settings
 
     def draw(

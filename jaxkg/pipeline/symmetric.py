@@ -2,7 +2,10 @@
 
 P(a) holds each entity other than a that reaches some pivot by the same sequence of
 at most K signed relations as a does (Liang et al., KGE-SymCL). Paths may revisit
-entities. Both samplers draw with replacement and mark an empty slot with -1.
+entities. With `hub`, a positive's path has no edge into an entity that more than so
+many reach by that relation.
+
+Both samplers draw with replacement and mark an empty slot with -1.
 """
 
 from itertools import pairwise
@@ -77,9 +80,10 @@ class WalkSampler:
         relation_count: int,
         *,
         hops: int,
+        hub: int | None = None,
     ) -> None:
         groups = Groups(triples, entity_count, relation_count)
-        self._hops = hops
+        self._hops, self._hub = hops, hub or entity_count
         self._members = np.append(groups.members, np.int32(-1))
         self._index_shared_edges(groups, entity_count)
         if hops > 1:
@@ -88,7 +92,7 @@ class WalkSampler:
     def _index_shared_edges(self, groups: Groups, entity_count: int) -> None:
         """Lists each entity's places in groups that have another member."""
         sizes = np.repeat(groups.sizes, groups.sizes)
-        places = np.flatnonzero(sizes > 1)
+        places = np.flatnonzero((sizes > 1) & (sizes <= self._hub))
         owners = groups.members[places]
         self._shared_spans = _spans(owners, entity_count)
         # Sorting packed pairs is several times quicker than a stable argsort.
@@ -143,6 +147,7 @@ class WalkSampler:
         start, sizes = self._group_spans.take(groups, axis=0).T
         back = self._members.take(start + _below(sizes, for_member))
         found = (self._group_keys.take(groups) == keys) & (back != entities[slots])
+        found &= sizes <= self._hub
         drawn[slots[found]] = back[found]
         return drawn
 
@@ -157,13 +162,14 @@ class ExactSampler:
         relation_count: int,
         *,
         hops: int,
+        hub: int | None = None,
     ) -> None:
         _refuse_over(MAX_EXACT_ENTITIES, entity_count, "entities")
         _refuse_over(MAX_EXACT_WORK, entity_count * len(triples), "entities × triples")
         groups = Groups(triples, entity_count, relation_count)
-        sets = None
+        sets, counts = None, (entity_count, 2 * relation_count)
         for _ in range(hops):
-            sets = _one_hop_further(sets, groups, entity_count, 2 * relation_count)
+            sets = _one_hop_further(sets, groups, *counts, hub or entity_count)
             _refuse_over(MAX_EXACT_PAIRS, int(bitsets.sizes(sets).sum()), "pairs")
         assert sets is not None
         bitsets.clear_diagonal(sets)
@@ -201,11 +207,13 @@ def _one_hop_further(
     groups: Groups,
     entity_count: int,
     signed: int,
+    hub: int,
 ) -> UInt64[np.ndarray, "entities words"]:
     """S_k = OR_r A_r S_{k-1} A_rᵀ, as rows of bits. None stands for S_0 = I."""
     further = bitsets.empty(entity_count, entity_count)
     pivots, relations = np.divmod(groups.keys, signed)
     by_relation = np.argsort(relations, kind="stable")
+    by_relation = by_relation[groups.sizes[by_relation] <= hub]
     bounds = np.searchsorted(relations[by_relation], np.arange(signed + 1))
     for low, high in pairwise(bounds):
         chosen = by_relation[low:high]

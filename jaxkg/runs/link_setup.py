@@ -28,11 +28,6 @@ from jaxkg.training.links import LinkObjective, link_knobs
 from jaxkg.training.loop import Feed, Plan, Task
 from jaxkg.training.optimizers import Optimizer
 
-# Runs that differ only in these share one compiled initialiser.
-_UNBUILT = dict.fromkeys(
-    ("seed", "train.penalty_weight", "train.relation_prediction", "symcl.weight"), 0
-) | {"train.learning_rate": 1}
-
 
 @dataclass(frozen=True)
 class LinkSetup:
@@ -97,7 +92,8 @@ class LinkSetup:
         return _built(
             self.settings.seed,
             features,
-            self.settings.updated(_UNBUILT),
+            # Runs that differ only in the rest share one compiled initialiser.
+            Settings(model=self.settings.model, graph=self.settings.graph),
             (len(self.dataset.entities), len(self.dataset.relations)),
             int(self.wanted_edges.sum()),
             scorer_class(self.settings.model.scorer),

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from jaxkg.models.classifiers import GraphClassifier, SkipGram
 from jaxkg.pipeline.receptive import Field
 from jaxkg.pipeline.walks import WalkBatch
-from jaxkg.training.links import with_alignment
+from jaxkg.training.alignment import with_alignment
 from jaxkg.training.step import Knobs, Measurements
 
 WINDOW = 5  # Tokens on either side that are a token's context.
@@ -43,8 +43,8 @@ def class_objective(
         where=classes >= 0,
     )
     penalty = knobs["penalty"] * jnp.sum(model.table[...] ** 2)
-    loss, measured = with_alignment(task_loss + penalty, vectors, pairs, knobs)
-    return loss, {"task_loss": task_loss, **measured}
+    loss, measured = with_alignment(task_loss, vectors, pairs, knobs)
+    return loss + penalty, measured
 
 
 def skip_gram_objective(
@@ -59,6 +59,4 @@ def skip_gram_objective(
     true = jnp.einsum("wid,wjd->wij", centres, contexts[batch.walks])
     false = jax.nn.softplus(centres @ contexts[batch.negatives].T).mean(axis=-1)
     each = jax.nn.softplus(-true) + NEGATIVES_A_PAIR * false[..., None]
-    task_loss = jnp.mean(each, where=near)
-    loss, measured = with_alignment(task_loss, vectors, batch, knobs)
-    return loss, {"task_loss": task_loss, **measured}
+    return with_alignment(jnp.mean(each, where=near), vectors, batch, knobs)

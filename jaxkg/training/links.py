@@ -5,38 +5,27 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 
 from jaxkg.config.settings import Settings
 from jaxkg.losses import links as losses
-from jaxkg.losses.alignment import mean_cosine
 from jaxkg.losses.dot_softmax import dot_softmax_loss
 from jaxkg.models.layers.edges import hide
 from jaxkg.models.link_predictor import Encoded, LinkPredictor
 from jaxkg.models.scorers.base import Queries, Scorer
+from jaxkg.training.alignment import Alpha, with_alignment
 from jaxkg.training.step import Knobs, Measurements
 
 Losses = Float[Array, " batch"]
 
 
-def link_knobs(settings: Settings) -> dict[str, float]:
+def link_knobs(settings: Settings) -> Knobs:
     train = settings.train
     return {
         "penalty": train.penalty_weight or 0.0,
         "relation_prediction": train.relation_prediction,
-        "symcl": settings.symcl.weight,
+        "symcl": Alpha.of(settings.symcl),
     }
-
-
-def with_alignment(
-    loss: Array, vectors: Array, batch: Any, knobs: Knobs
-) -> tuple[Array, Measurements]:
-    """Adds SymCL's term on an encoder's output, if the batch has symmetric pairs."""
-    if batch.anchors is None:
-        return loss, {}
-    cosine = mean_cosine(vectors, batch.anchors, batch.positives)
-    return loss + knobs["symcl"] * (2 - 2 * cosine), {"symcl_cosine": cosine}
 
 
 @dataclass(frozen=True)
@@ -80,9 +69,8 @@ class LinkObjective:
 
         triples = encoded.as_triples(asked, batch.relations, answers.vectors)
         extras = self._regularisers(encoded, *triples, knobs)
-        loss = task_loss + jnp.mean(extras, where=batch.weights > 0)
-        loss, measured = with_alignment(loss, vectors, batch, knobs)
-        return loss, {"task_loss": task_loss, **measured}
+        loss, measured = with_alignment(task_loss, vectors, batch, knobs)
+        return loss + jnp.mean(extras, where=batch.weights > 0), measured
 
     def _against_negatives(
         self, encoded: Encoded, queries: Queries, positives: Losses, batch: Any
@@ -141,7 +129,11 @@ class LinkObjective:
             relations = encoded.relations
             if not encoded.reciprocal:
                 relations = relations[: len(relations) // 2]
-            logits = scorer.relation_query(heads, tails) @ relations.T
-            misses = optax.softmax_cross_entropy_with_integer_labels(logits, rows)
+            queries, count = scorer.relation_query(heads, tails), len(relations)
+            true = jnp.sum(queries * triple[1], axis=-1)
+            others = jnp.arange(count) != rows[:, None]
+            misses = dot_softmax_loss(
+                queries, relations, true, jnp.zeros(count), others, self.dtype
+            )
             total += knobs["relation_prediction"] * misses
         return total

@@ -23,7 +23,7 @@ from jaxkg.training.history import History
 from jaxkg.training.interrupts import deferred_interrupts
 from jaxkg.training.optimizers import Optimizer
 from jaxkg.training.room import bytes_on_device, copies_fit
-from jaxkg.training.step import Objective, State, Stepper
+from jaxkg.training.step import Knobs, Objective, State, Stepper
 
 Model = TypeVar("Model", bound=nnx.Module)
 _BLOCK_BYTES = 2**25
@@ -48,7 +48,7 @@ class Task(Generic[Model]):
     objective: Objective
     steps_per_epoch: int
     feed: Callable[[Model], Feed]
-    weights: dict[str, float] = field(default_factory=dict)  # The objective's knobs.
+    weights: Knobs = field(default_factory=dict)  # The objective's knobs.
     # Gives named measurements; the first one is maximised.
     validate: Callable[[Model], dict[str, float]] | None = None
     # Changes the model's buffers every `refresh_every` epochs; `feed` is then redone.

@@ -16,6 +16,7 @@ from jaxkg.training.optimizers import Optimizer
 
 Measurements = dict[str, Float[Array, ""]]
 # Numbers that may change without a new compilation: rates and the weights of terms.
+# The step adds "progress", the share of the run that is done.
 # "pace", if there is one, is a tree like the parameters: each one's share of the rate.
 Knobs = dict[str, Any]
 # (model, batch, what all batches share, knobs) -> (loss, measurements). Objectives
@@ -87,10 +88,11 @@ class Stepper:
         @jax.jit  # One trace serves both the shapes below and the loop.
         def step(state: State, index: Array) -> tuple[State, Measurements]:
             batch = sharding.shared_out(jax.tree.map(lambda x: x[index], block))
-            share = self.optimizer.rate_share(first_step + index, knobs["total_steps"])
-            rate = share * knobs["learning_rate"]
+            number, total = first_step + index, knobs["total_steps"]
+            rate = self.optimizer.rate_share(number, total) * knobs["learning_rate"]
             ids = getattr(batch, "entities", None)
             rows, feature_rows, own = _gather((state, features, knobs), ids)
+            own["progress"] = number / total
             rows, measured = self._step(rows, feature_rows, batch, shared, own, rate)
             return sharding.pinned((_scatter(state, rows, ids), measured))
 

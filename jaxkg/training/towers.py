@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxkg.losses.links import softmax_loss
 from jaxkg.models.towers import Towers, read
-from jaxkg.training.links import with_alignment
+from jaxkg.training.alignment import with_alignment
 from jaxkg.training.step import Knobs, Measurements
 
 EARLIER_WEIGHT = 0.5  # Of a cosine with a vector from an earlier batch, which is stale.
@@ -45,6 +45,4 @@ class TowerObjective:
         # Each query against the other tails, then each tail against the other queries.
         each = softmax_loss(positives, logits, batch.wrong)
         each += softmax_loss(positives, logits[:, :size].T, batch.wrong[:, :size].T)
-        task_loss = jnp.sum(each * batch.weights)
-        loss, measured = with_alignment(task_loss, vectors, batch, knobs)
-        return loss, {"task_loss": task_loss, **measured}
+        return with_alignment(jnp.sum(each * batch.weights), vectors, batch, knobs)

@@ -111,6 +111,32 @@ def test_the_exact_draw_is_uniform_over_the_enumerated_sets(
 
 
 @pytest.mark.parametrize("sampler_type", SAMPLERS)
+@pytest.mark.parametrize("hops", [1, 2, 3])
+def test_no_positive_comes_through_a_hub(sampler_type, hops):
+    triples = random_graph(2, 16, 3, 30)
+    edges = signed_edges(triples)
+    crowds = Counter(step for steps in edges.values() for step in steps)
+    # A positive's own path keeps clear of hubs; with the walk, the anchor's need not.
+    sets = [set() for _ in range(16)]
+    paths = {(start, (), start, True) for start in range(16)}
+    for _ in range(hops):
+        paths = {
+            (a, (*way, r), y, clear and crowds[r, y] <= 2)
+            for a, way, x, clear in paths
+            for r, y in edges[x]
+        }
+        for a, way, pivot, clear in paths:
+            if clear or sampler_type is WalkSampler:
+                sets[a] |= {b for b, *rest in paths if rest == [way, pivot, True]} - {a}
+    sampler = sampler_type(triples, 16, 3, hops=hops, hub=2)
+
+    drawn = sampler.sample(np.arange(16), 20_000, np.random.default_rng(0))
+
+    assert [set(row) - {-1} for row in drawn.tolist()] == sets
+    assert sets != enumerate_sets(triples, 16, hops)
+
+
+@pytest.mark.parametrize("sampler_type", SAMPLERS)
 @pytest.mark.parametrize("triples", [[], [[0, 0, 1]]])
 def test_a_graph_without_symmetry_gives_empty_slots(sampler_type, triples):
     sampler = sampler_type(np.array(triples, np.int32).reshape(-1, 3), 3, 1, hops=3)

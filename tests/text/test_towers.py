@@ -128,7 +128,8 @@ def test_chunks_change_no_gradient_and_symcl_reaches_only_the_entity_tower(bert)
     @nnx.jit(static_argnums=1)
     def gradients(model, chunks, weight):
         chunked = dataclasses.replace(objective, chunks=chunks)
-        grads = nnx.grad(lambda m: chunked(m, batch, None, {"symcl": weight})[0])(model)
+        knobs = {"symcl": (weight, weight, False), "progress": 0.0}
+        grads = nnx.grad(lambda m: chunked(m, batch, None, knobs)[0])(model)
         towers = grads["query_tower"], grads["entity_tower"]
         return [jax.flatten_util.ravel_pytree(tower)[0] for tower in towers]
 

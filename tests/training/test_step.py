@@ -42,6 +42,27 @@ def test_row_sparse_updates_equal_dense_ones_under_adagrad():
     assert abs(by_rows.source.vectors[0] - first.source.vectors[0]).max() > 0.05
 
 
+@pytest.mark.parametrize(
+    ("symcl", "weights"),
+    [
+        ({}, [1, 1, 1, 1]),
+        ({"schedule": "rising"}, [0, 0.25, 0.5, 0.75]),
+        ({"schedule": "falling", "relative": True}, [1, 0.75, 0.5, 0.25]),
+    ],
+)
+def test_alpha_follows_its_schedule_and_the_task_loss(symcl, weights):
+    changes = {"symcl": {"weight": 3, **symcl}, "train.max_steps": 4}
+    setup = LinkSetup(cube.as_dataset(valid=[]), cube.plain_settings(changes))
+    task = dataclasses.replace(setup.task(), steps_per_epoch=1)
+
+    _, history = fit(setup.new_model(), task, setup.plan(setup.task()))
+
+    for row, weight in zip(history.epochs, weights, strict=True):
+        alpha = 3 * weight * (row["task_loss"] if "relative" in symcl else 1)
+        term = alpha * (2 - 2 * row["symcl_cosine"])
+        assert row["loss"] == pytest.approx(row["task_loss"] + term, rel=1e-5)
+
+
 def test_a_step_hides_its_facts_as_if_the_graph_lacked_them():
     graph = {"encoder": "rgcn", "sampling": "whole", "dropout": 0}
     settings = cube.plain_settings({"graph": graph, "model.scorer": "rescal"})
@@ -78,6 +99,7 @@ def test_bfloat16_steps_run_on_odd_and_tiny_shapes(scorer, dim, batch_size, nega
     train = {"regime": regime, "negatives": negatives, "batch_size": batch_size}
     changes = {"model": {"scorer": scorer, "dim": dim}, "train": train}
     changes |= {"train.precision": "bfloat16", "train.epochs": 6}
+    changes |= {"train.relation_prediction": 0.25}
     model, history = cube.fitted(changes, cube.as_dataset(valid=[]))
     assert np.isfinite(cube.weights(model)).all()
     assert history.epochs[-1]["loss"] < history.epochs[0]["loss"]

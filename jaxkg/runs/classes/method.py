@@ -16,6 +16,7 @@ from jaxkg.models.classifiers import Classifier
 from jaxkg.pipeline.graph import Graph
 from jaxkg.pipeline.pairs import SymmetricPairs
 from jaxkg.progress import say
+from jaxkg.training.alignment import Alpha
 from jaxkg.training.history import History
 from jaxkg.training.linear import Validation, fit_head, validate_head
 from jaxkg.training.loop import Feed, Plan, Task, fit
@@ -109,7 +110,7 @@ class Method:
         train = self.settings.train
         assert train.epochs
         steps = train.epochs * steps_per_epoch
-        knobs = {"penalty": penalty, "symcl": self.settings.symcl.weight}
+        knobs = {"penalty": penalty, "symcl": Alpha.of(self.settings.symcl)}
         plan = Plan(
             Optimizer.of(train),
             train.learning_rate,
