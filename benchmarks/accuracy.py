@@ -8,14 +8,12 @@ Every run is a new `jaxkg train` process with no compiled programs cached. Flags
 """
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from absl import app, flags
+from harness import JAXKG, run_cold
 
 _DATA = flags.DEFINE_list("data", ["umls"], "Datasets.")
 _PRESETS = flags.DEFINE_list("presets", ["default"], "Presets; default names none.")
@@ -25,23 +23,19 @@ _KEEP = flags.DEFINE_string("keep", None, "A folder to keep the runs in.")
 def measure(data: str, preset: str, extra: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(_KEEP.value or scratch, f"{Path(data).name}-{preset}")
-        command = [sys.executable, "-m", "jaxkg", "train", data, f"--out={out}"]
+        command = [*JAXKG, "train", data, f"--out={out}"]
         command += ["--json", "--overwrite", *extra]
         command += [] if preset == "default" else [f"--preset={preset}"]
-        cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
-        started = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, env=cold) as process:
-            printed = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.monotonic() - started
-    if status:
-        return [data, preset, "failed"]
+        try:
+            seconds, gib, printed = run_cold(*command)
+        except subprocess.CalledProcessError:
+            return [data, preset, "failed"]
     metrics = json.loads(printed)
     test = metrics["test"]
     figures = [metrics["valid"]["mrr"], test["mrr"], test["hits@1"], test["hits@10"]]
     figures += [test["unseen"]["mrr"], test["baseline"]["mrr"]]
     shown = ["" if figure is None else f"{figure:.4f}" for figure in figures]
-    return [data, preset, *shown, f"{seconds:.0f}", f"{usage.ru_maxrss / 2**20:.1f}"]
+    return [data, preset, *shown, f"{seconds:.0f}", f"{gib:.1f}"]
 
 
 def main(argv: list[str]) -> None:

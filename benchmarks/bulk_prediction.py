@@ -8,8 +8,6 @@ a file of queries, leaves out known facts, ranks, calibrates and writes Parquet.
 peak memory after a tenth of the queries and after all of them shows that it is flat.
 """
 
-import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,6 +15,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from absl import app, flags
+from harness import peak_gib
 
 import jaxkg
 from jaxkg.runs.link_run import LinkRun
@@ -51,11 +50,6 @@ def floor(vectors: jax.Array, count: int, size: int) -> float:
     for _ in range(batches):
         product(queries, vectors).block_until_ready()
     return (time.perf_counter() - start) * count / (batches * size)
-
-
-def peak_gib() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 2 ** (30 if sys.platform == "darwin" else 20)
 
 
 def main(argv: list[str]) -> None:

@@ -8,17 +8,14 @@ hops of the labels. The receptive field is that of a full run, however few steps
 taken. The peak is of a whole `jaxkg train` process, from reading to testing.
 """
 
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from absl import app, flags
+from harness import JAXKG, run_cold
 
 ENTITIES, TRIPLES, RELATIONS, LABELS, CLASSES = 1_700_000, 6_000_000, 133, 1000, 11
 STEPS = flags.DEFINE_integer("steps", 3, "Training steps; 0 for all of them.")
@@ -46,16 +43,13 @@ def generate(folder: Path) -> None:
 def main(argv: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         generate(Path(scratch))
-        command = [sys.executable, "-m", "jaxkg", "train", scratch]
+        command = [*JAXKG, "train", scratch]
         command += [f"--out={scratch}/run", f"--preset={PRESET.value}"]
         command += ["--symcl.weight=0.01", "--train.refit=false"]
         command += [f"--train.max_steps={STEPS.value}"] if STEPS.value else []
-        started = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - started
+        seconds, gib, _ = run_cold(*command)
         print(Path(scratch, "run", "history.jsonl").read_text(), end="")
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss  # KiB on Linux.
-    print(f"Peak memory {peak / 2**20:.1f} GiB; {seconds:.0f} s in all.")
+    print(f"Peak memory {gib:.1f} GiB; {seconds:.0f} s in all.")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import time
 import numpy as np
 import torch
 from absl import app, flags
-from tabulate import tabulate
+from harness import markdown
 from torch_geometric.nn import FastRGCNConv, RGCNConv
 from torch_geometric.utils import k_hop_subgraph
 
@@ -29,20 +29,20 @@ from jaxkg.runs.classes.networks import Network
 
 STEPS, DIM = 50, 16
 DATASETS = flags.DEFINE_list("datasets", ["aifb", "mutag"], "Names or folders.")
-TIMED = flags.DEFINE_integer("timed", 3, "PyG's timed steps, after one to warm up.")
+TIMED = flags.DEFINE_integer("timed", 2, "PyG's timed steps, after one to warm up.")
 
 
 def jaxkg_seconds(data: LabelledGraph) -> list[float]:
-    """Of a first training, which compiles, and of the quicker of two more."""
+    """Of a first training, which compiles, and the median of three more."""
     same = {"model.dim": DIM, "train.epochs": STEPS, "graph.dropout": 0}
     same["train.penalty_weight"] = 5e-4  # Given, so that there are no trials.
     settings = Settings().updated(read_preset("rgcn-classifier") | same)
     times = []
-    for _ in range(3):
+    for _ in range(4):
         started = time.perf_counter()
         Network(data, settings).train(data.train)
         times.append(time.perf_counter() - started)
-    return [times[0], min(times[1:])]
+    return [times[0], float(np.median(times[1:]))]
 
 
 def pyg_seconds(data: LabelledGraph, conv: type, bases: int | None) -> float:
@@ -76,12 +76,12 @@ def main(argv: list[str]) -> None:
             for conv in (RGCNConv, FastRGCNConv)
             for bases in (None, 30)
         }
-        best = min(peers.values())
-        rows += [[name, peer, seconds, None] for peer, seconds in peers.items()]
+        peer, best = min(peers.items(), key=lambda item: item[1])
+        rows.append([name, f"PyG's {peer}", best, None])
         rows.append([name, "jaxkg, with compilation", first, best / first])
         rows.append([name, "jaxkg, compiled", again, best / again])
     headers = ["Dataset", "", f"Seconds for {STEPS} steps", "Times as fast"]
-    print(tabulate(rows, headers, "github", floatfmt=".2f"))
+    print(markdown(headers, rows))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ The vectors are random, and every entity wants three edges, which is the worst c
 sample of the edges is checked against a brute-force search.
 """
 
-import resource
 import time
 
 import numpy as np
 from absl import app, flags
+from harness import peak_gib
 
 from jaxkg.ranking.neighbours import similarity_edges
 
@@ -25,7 +25,7 @@ def main(_: list[str]) -> None:
     started = time.perf_counter()
     edges = similarity_edges(vectors, np.full(count, WANTED), np.arange(count))
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = peak_gib()
 
     sample = np.linspace(0, count - 1, 50).astype(int)
     cosines = vectors[sample] @ vectors.T / np.linalg.norm(vectors, axis=1)

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from absl import app
-from large_graph import in_fresh_process, peak_gib, write_graph
+from harness import in_fresh_process, peak_gib, write_graph
 from tabulate import tabulate
 
 import jaxkg

@@ -8,21 +8,16 @@ NumPy checks some of the ranks. Times are CPU seconds.
 """
 
 import contextlib
-import multiprocessing
-import resource
 import signal
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 from absl import app, flags
+from harness import in_fresh_process, peak_gib, write_graph
 from tabulate import tabulate
 
 import jaxkg
@@ -32,38 +27,7 @@ from jaxkg.training.history import History
 
 ENTITIES = flags.DEFINE_list("entities", "50000,500000,5000000", "The graphs' sizes.")
 STEPS = flags.DEFINE_integer("steps", 320, "Training steps.")
-RELATIONS, TEST, VALID, CHECKED = 200, 1000, 100, 5
-
-
-def write_graph(
-    folder: Path, entities: int, test: int = TEST, valid: int = VALID
-) -> None:
-    """Every entity is a head four times. Tails and relations have hubs."""
-    rng, count = np.random.default_rng(0), 4 * entities + test + valid
-    ids = [np.arange(count) % entities]
-    ids += [(n * rng.random(count) ** 3).astype(int) for n in (RELATIONS, entities)]
-    columns = [
-        pc.binary_join_element_wise(prefix, pa.array(column).cast("string"), "_")
-        for prefix, column in zip(("entity", "relation", "entity"), ids, strict=True)
-    ]
-    table = pa.table(columns, names=["h", "r", "t"])
-    held = table[4 * entities :]
-    splits = {"train": table[: 4 * entities], "test": held[:test], "valid": held[test:]}
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, delimiter="\t", quoting_style="none"
-    )
-    folder.mkdir()
-    for name, rows in splits.items():
-        pyarrow.csv.write_csv(rows, folder / f"{name}.tsv", options)
-
-
-def peak_gib() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # On Linux.
-
-
-def in_fresh_process(job: Any, *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(job, *arguments).result()
+CHECKED = 5
 
 
 def timed(owner: Any, name: str, seconds: list[float]) -> Any:
@@ -133,7 +97,7 @@ def second_half(folder: Path, steps: int) -> dict[str, float]:
     start = time.process_time()
     assert len(run.predict(head="entity_1", relation="relation_0")) == 10
     predicting, peak = time.process_time() - start, peak_gib()
-    assert run.metrics["test"]["count"] == 2 * TEST and run.settings.symcl.weight
+    assert run.metrics["test"]["count"] == 2000 and run.settings.symcl.weight
     check_tail_ranks(run)
     return {"test, s": ranking[0], "predict, s": predicting, "resumed, GiB": peak}
 

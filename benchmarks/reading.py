@@ -7,8 +7,6 @@ trims, checks, numbers, merges and splits. Each runs in a fresh process.
 """
 
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from absl import app, flags
+from harness import peak_gib
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data.loading import load_dataset
@@ -66,10 +65,7 @@ def measure(job: Callable[..., None], *arguments: object) -> tuple[float, float]
     """Seconds, and the process's peak memory in GiB."""
     start = time.perf_counter()
     job(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - start, peak / 2 ** (
-        30 if sys.platform == "darwin" else 20
-    )
+    return time.perf_counter() - start, peak_gib()
 
 
 def compare(jobs: dict[str, Callable[[Path], None]], *, zipf: bool = False) -> None:

@@ -1,107 +1,139 @@
 """Times training steps and test ranking against PyKEEN and compiled PyTorch.
 
-    python benchmarks/steps.py [--only=complex,symcl] [--sides=jaxkg,PyKEEN]
+    python benchmarks/steps.py [--only=complex,symcl] [--data=fb15k-237]
 
-Each side runs alone in a process of its own, on a GPU if there is one. A step's time
-includes making its batch. It is the median of several rounds, after a first round
-whose extra time, mostly compilation, is shown as the warm-up.
+Each side of each row runs alone in a fresh process, from the same settings. A step's
+time includes making its batch. It is the median of several rounds, after a first round
+whose extra time, mostly compilation, is the warm-up.
 """
 
-import importlib
-import multiprocessing
-import os
-import platform
-import re
+import functools
+import statistics
 import sys
-import traceback
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from typing import NamedTuple
 
 from absl import app, flags
-from sides.timing import Timing
-from tabulate import tabulate
+from harness import Timing, figure, markdown, on_side
 
-from jaxkg.config.data import DataSettings
-from jaxkg.data.loading import load_dataset
+from jaxkg.config.files import read_preset
+from jaxkg.config.settings import Settings
 
-CASES = {
-    "complex": "ComplEx, dim 512, all entities, batch 1,024, N3, Adagrad",
-    "symcl": "The same step with SymCL, K = 1, m = 10",
-    "ranking": "Filtered ranks of the test set, ComplEx, dim 512",
-    "rotate": "RotatE, dim 400, 64 negatives a query, batch 512, Adam",
-    "conve": "ConvE, dim 200, KvsAll, batch 128, Adam",
-    "compgcn": "CompGCN, dim 200, one layer, correlation, DistMult, batch 128, Adam",
+COMPLEX = {
+    "model.scorer": "complex",
+    "model.dim": 512,
+    "train.batch_size": 1024,
+    "train.regime": "1vsall",
+    "train.penalty": "n3",
+    "train.penalty_weight": 0.05,
 }
-SIDES = {"jaxkg": "ours", "PyTorch": "compiled_torch", "PyKEEN": "pykeen_loops"}
+ADAM = {"model.dim": 200, "train.optimizer": "adam", "train.learning_rate": 0.001}
+SAMPLED = ADAM | {
+    "model.dim": 400,
+    "model.reciprocal": False,
+    "train.batch_size": 512,
+    "train.regime": "sampled",
+    "train.negatives": 64,
+    "train.loss": "adversarial",
+}
+KVSALL = ADAM | {
+    "train.batch_size": 128,
+    "train.regime": "kvsall",
+    "train.loss": "bce",
+    "train.label_smoothing": 0.1,
+}
+WHOLE = {"model.scorer": "distmult", "graph.sampling": "whole"}
+MODELS = {
+    "ComplEx": COMPLEX,
+    "DistMult": KVSALL | {"model.scorer": "distmult"},
+    "RESCAL": KVSALL | {"model.scorer": "rescal"},
+    "ConvE": KVSALL | {"model.scorer": "conve", "model.entity_bias": True},
+    "TransE": SAMPLED | {"model.scorer": "transe"},
+    "RotatE": SAMPLED | {"model.scorer": "rotate"},
+    "QuatE": SAMPLED | {"model.scorer": "quate", "train.loss": "softplus"},
+    "R-GCN": SAMPLED
+    | WHOLE
+    | {"graph.encoder": "rgcn", "model.dim": 100, "graph.blocks": 20},
+    "CompGCN": KVSALL | WHOLE | {"graph.encoder": "compgcn"},
+}
+DEFAULT = read_preset("complex") | {"train.penalty_weight": 0.05, "symcl.weight": 0}
+SYMCL = {"symcl.weight": 0.01, "symcl.hops": 3, "symcl.positives": 100}
+FLOAT32 = {"train.precision": "float32"}
+BFLOAT16 = {"train.precision": "bfloat16"}
 
-ONLY = flags.DEFINE_list("only", list(CASES), "The cases to time.")
-CHOSEN_SIDES = flags.DEFINE_list("sides", list(SIDES), "The sides to time.")
+
+class Row(NamedTuple):
+    case: str
+    title: str
+    values: dict
+    rival: str
+    theirs: str  # The rival's function in sides/.
+    their_values: dict | None = None
+    ours: str = "ours.time_steps"
+
+
+_TORCH, _PLAIN = "compiled_torch.time_steps", "ours.time_steps"
+ROWS = [
+    *(
+        Row(name.lower(), name, values, "PyKEEN", "pykeen_loops.time_steps")
+        for name, values in MODELS.items()
+    ),
+    Row(
+        "ranking",
+        "Filtered ranks of the test set",
+        COMPLEX,
+        "PyKEEN",
+        "pykeen_loops.time_ranking",
+        ours="ours.time_ranking",
+    ),
+    Row("torch", "ComplEx", COMPLEX, "PyTorch, bfloat16", _TORCH, COMPLEX | BFLOAT16),
+    Row("torch", "ComplEx, float32", COMPLEX | FLOAT32, "PyTorch, float32", _TORCH),
+    Row("floor", "ComplEx", COMPLEX, "Its bare products", "ours.time_products"),
+    Row("floor", "The default", DEFAULT, "Its bare products", "ours.time_products"),
+    *(
+        Row("symcl", f"{title}, SymCL", base | SYMCL | more, "No SymCL", _PLAIN, base)
+        for title, base, more in [
+            ("The default", DEFAULT, {}),
+            ("ComplEx", COMPLEX, {}),
+            ("ComplEx, all anchors", COMPLEX, {"symcl.pairs": 0}),
+        ]
+    ),
+]
+CASES = list(dict.fromkeys(row.case for row in ROWS))
+LONG_RUN = 1000  # Steps over which the warm-up is spread.
+
+ONLY = flags.DEFINE_list("only", CASES, "The rows to time.")
 DATA = flags.DEFINE_string("data", "fb15k-237", "The dataset.")
 ROUNDS = flags.DEFINE_integer("rounds", 5, "Most timed rounds.", lower_bound=1)
-flags.register_validator("only", set(CASES).issuperset, f"Choose from {[*CASES]}.")
-flags.register_validator("sides", set(SIDES).issuperset, f"Choose from {[*SIDES]}.")
-
-# By (case, side, variant); None for a trial that failed.
-Results = dict[tuple[str, str, str], Timing | None]
+flags.register_validator("only", set(CASES).issuperset, f"Choose from {CASES}.")
 
 
-def measure(side: str, data: str, cases: list[str], rounds: int) -> tuple[str, Results]:
-    module = importlib.import_module(f"sides.{SIDES[side]}")
-    dataset = load_dataset(data, DataSettings(), seed=0)
-    results: Results = {}
-    for case, variant, trial in module.trials(dataset, rounds):
-        if case in cases:
-            key = case, side, variant
-            try:
-                results[key] = trial()
-            except Exception:  # One side running out of memory must not lose the rest.
-                traceback.print_exc()
-                results[key] = None
-            print(*key, results[key], file=sys.stderr, flush=True)
-    return module.describe(), results
-
-
-def case_table(case: str, results: Results) -> str:
-    """Each variant's time, also as a multiple of jaxkg's default."""
-    timings = {key: timing for key, timing in results.items() if timing}
-    against = "complex" if case == "symcl" else case
-    ours = [t.seconds for key, t in timings.items() if key[:2] == (against, "jaxkg")]
-    shown = {key[1:]: timing for key, timing in timings.items() if key[0] == case}
-    rows = []
-    for (side, variant), (seconds, warm_up) in shown.items():
-        rivals = [t.seconds for key, t in shown.items() if key[0] == side]
-        is_best = side != "jaxkg" and len(rivals) > 1 and seconds == min(rivals)
-        ratio = seconds / ours[0] if ours else None
-        name = f"{side}, {variant}" + " (its faster)" * is_best
-        rows.append((name, 1000 * seconds, ratio, warm_up))
-    headers = ["", "ms", "× jaxkg", "warm-up, s"]
-    return tabulate(rows, headers, floatfmt=("", ",.3f", ".2f", ".1f"))
-
-
-def processor() -> str:
-    description = Path("/proc/cpuinfo")
-    text = description.read_text() if description.exists() else ""
-    named = re.search(r"model name\s*: (.*)", text)
-    return f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}"
+@functools.cache
+def measured(function: str, settings: Settings) -> tuple[Timing, float]:
+    result = on_side(function, DATA.value, settings, ROUNDS.value)
+    print(function, settings.model.scorer, *result, file=sys.stderr, flush=True)
+    return result
 
 
 def main(_: list[str]) -> None:
-    # SymCL's cost is a share of jaxkg's plain step.
-    cases = ONLY.value + ["complex"] * ("symcl" in ONLY.value)
-    lines = [f"{DATA.value}; {processor()}; Python {platform.python_version()}"]
-    results: Results = {}
-    for side in CHOSEN_SIDES.value:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            asked = cases if side == "jaxkg" else ONLY.value
-            job = process.submit(measure, side, DATA.value, asked, ROUNDS.value)
-            versions, timings = job.result()
-        lines.append(f"{side}: {versions}")
-        results |= timings
-    print(*lines, sep="\n")
-    for case in dict.fromkeys(case for case, _, _ in results):
-        print(f"\n{CASES[case]}\n{case_table(case, results)}")
-    if failed := [" ".join(key) for key, timing in results.items() if not timing]:
-        sys.exit(f"Failed: {'; '.join(failed)}.")
+    lines, ratios = [], []
+    for row in (row for row in ROWS if row.case in ONLY.value):
+        sides = [
+            measured(row.ours, Settings().updated(row.values)),
+            measured(row.theirs, Settings().updated(row.their_values or row.values)),
+        ]
+        calls = 1 if row.case == "ranking" else LONG_RUN
+        (ours, _), (theirs, _) = sides
+        whole = [calls * side.seconds + side.warm_up for side in (ours, theirs)]
+        ratio = theirs.seconds / ours.seconds
+        ratios += [ratio] * (row.theirs == "pykeen_loops.time_steps")
+        own, other = ([1e3 * t.seconds, f"{t.warm_up:.1f}", gib] for t, gib in sides)
+        lines.append([row.title, *own, row.rival, *other, ratio, whole[1] / whole[0]])
+    costs = ["ms", "Warm-up, s", "GiB"]
+    speeds = ["Times as fast", "With warm-up"]
+    print(markdown(["jaxkg", *costs, "Against", *costs, *speeds], lines))
+    if ratios:
+        mean, least = map(figure, (statistics.geometric_mean(ratios), min(ratios)))
+        print(f"\nPyKEEN's {len(ratios)} steps: geometric mean {mean}, least {least}.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 Both sides go from strings to mean-pooled float32 vectors on the host, tokenising
 included and the disk cache unused. PyTorch sorts the texts by token count, uses fused
 attention in inference mode, and gets its best batch size and matrix library. Times are
-the best of interleaved passes, after compilation. Exits with status 1 if the vectors
+medians of interleaved passes, after compilation. Exits with status 1 if the vectors
 differ by more than 1e-4.
 """
 
@@ -22,6 +22,7 @@ import jax
 import numpy as np
 import torch
 from absl import app, flags
+from harness import markdown
 from torch.utils.mkldnn import MkldnnLinear
 from transformers import AutoModel, AutoTokenizer
 
@@ -37,7 +38,7 @@ MODEL = flags.DEFINE_string(
 DATA = flags.DEFINE_string("data", "cn-82k", "The dataset whose entities give texts.")
 TEXTS = flags.DEFINE_integer("texts", 2000, "How many of them, drawn at random.")
 BATCHES = flags.DEFINE_list("batch_sizes", "32,128", "PyTorch's batch sizes.")
-PASSES = flags.DEFINE_integer("passes", 2, "Timed passes.")
+PASSES = flags.DEFINE_integer("passes", 3, "Timed passes.")
 COMPILE = flags.DEFINE_bool("compile", False, "Also try torch.compile.")
 
 
@@ -97,21 +98,20 @@ def main(_: list[str]) -> int:
             )
 
     first, ours = timed(runs["jaxkg"])
-    seconds, difference = dict.fromkeys(runs, np.inf), 0.0
+    passes, difference = {name: [] for name in runs}, 0.0
     for _pass in range(PASSES.value):
         for name, run in runs.items():
             taken, vectors = timed(run)
-            seconds[name] = min(seconds[name], taken)
+            passes[name].append(taken)
             difference = max(difference, np.abs(vectors - ours).max())
 
-    mean_tokens = features.tokens(texts).lengths.mean()
-    print(f"{MODEL.value}, {len(texts)} texts of {mean_tokens:.1f} tokens, {device}")
-    for name, taken in seconds.items():
-        print(f"{name:32} {len(texts) / taken:10,.0f} texts a second")
-    own = seconds.pop("jaxkg")
-    print(f"jaxkg over the best PyTorch: {min(seconds.values()) / own:.2f} times")
-    print(f"jaxkg's compilation, once: {first - own:.1f} s")
-    print(f"Largest difference: {difference:.1e}")
+    seconds = {name: float(np.median(taken)) for name, taken in passes.items()}
+    own, best = seconds.pop("jaxkg"), min(seconds, key=seconds.get)
+    sides = {"jaxkg": own, "jaxkg, with compilation": first, best: seconds[best]}
+    rows = [[name, len(texts) / taken, taken / own] for name, taken in sides.items()]
+    title = f"{MODEL.value.split('/')[-1]}, {len(texts):,} texts of {DATA.value}"
+    print(markdown([title, "Texts a second", "Times jaxkg's time"], rows))
+    print(f"\nThe vectors differ by at most {difference:.0e}.")
     return int(difference > 1e-4)
 
 

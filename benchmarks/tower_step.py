@@ -20,7 +20,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 from absl import app, flags
-from sides.timing import Timing, summarised
+from harness import Timing, markdown, summarised
 
 from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
@@ -34,7 +34,6 @@ from jaxkg.training.step import Stepper
 DATA = flags.DEFINE_string("data", "wn18rr", "The dataset.")
 CONFIG = flags.DEFINE_string("config", None, "Settings over the simkgc preset.")
 BATCH = flags.DEFINE_integer("batch_size", None, "Queries a step.")
-STEPS = flags.DEFINE_integer("steps", 4, "Timed steps, after one to warm up.")
 MEMORY = flags.DEFINE_bool("memory", False, "Only compile, and print the memory.")
 GIGABYTES = flags.DEFINE_float("gigabytes", 24, "The device's memory, for --memory.")
 BUCKETS = 4
@@ -57,9 +56,9 @@ def our_step(setup: TowerSetup) -> tuple[Any, Any, list]:
         model, task.objective, plan.optimizer, plan.precision
     )
     knobs = task.weights | {"learning_rate": plan.learning_rate, "total_steps": 1e3}
-    batches = [feed.batch(step) for step in range(STEPS.value + 1)]
+    batches = [feed.batch(step) for step in range(4)]
 
-    block = jax.tree.map(lambda *arrays: np.stack(arrays), *batches[1:])
+    block = jax.tree.map(lambda *arrays: np.stack(arrays), *batches[1:3])
 
     def steps(state: Any, count: int) -> Any:
         return stepper.run(state, features, None, knobs, block, 0, count)[0]
@@ -69,7 +68,7 @@ def our_step(setup: TowerSetup) -> tuple[Any, Any, list]:
 
 def time_ours(steps: Any, state: Any) -> Timing:
     rounds = []
-    for count in (1, STEPS.value):  # A call takes many steps, as in training.
+    for count in (1, 2, 2, 2):  # A call takes several steps, as in training.
         started = time.perf_counter()
         state = jax.block_until_ready(steps(state, count))
         rounds.append((time.perf_counter() - started) / count)
@@ -152,19 +151,21 @@ def print_memory(setup: TowerSetup) -> None:
 
 def main(_: list[str]) -> None:
     setup = tower_setup()
-    train, text = setup.settings.train, setup.settings.text
-    print(f"{text.model} on {DATA.value}, batch {train.batch_size}, {train.precision}")
     if MEMORY.value:
         print_memory(setup)
         return
+    train, text = setup.settings.train, setup.settings.text
     steps, state, batches = our_step(setup)
     ours = time_ours(steps, state)
-    print(f"jaxkg: {ours.seconds:.2f} s a step, after {ours.warm_up:.0f} s to compile")
+    sides = {f"jaxkg, {train.precision}": ours}
     for name, narrow in {"bfloat16": True, "float32": False}.items():
-        seconds = time_torch(setup, batches, narrow).seconds
-        print(
-            f"PyTorch, {name}: {seconds:.2f} s, {seconds / ours.seconds:.2f} times ours"
-        )
+        sides[f"transformers, {name}"] = time_torch(setup, batches, narrow)
+    rows = [
+        [name, side.seconds, f"{side.warm_up:.1f}", side.seconds / ours.seconds]
+        for name, side in sides.items()
+    ]
+    title = f"{text.model.split('/')[-1]}, {DATA.value}, batch {train.batch_size}"
+    print(markdown([title, "Seconds a step", "Warm-up, s", "Times jaxkg's"], rows))
 
 
 if __name__ == "__main__":

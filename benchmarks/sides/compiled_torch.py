@@ -1,54 +1,57 @@
 """ComplEx against all entities, written by hand for `torch.compile`.
 
-The facts live on the device, and on a GPU each step replays one CUDA graph.
+It has jaxkg's penalties and weighting. The facts live on the device, and on a GPU each
+step replays one CUDA graph.
 """
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import torch
+from harness import Timing, seconds_of, summarised
 from torch import Tensor
 
-from jaxkg.data.dataset import Dataset
+from jaxkg.config.settings import Settings
+from jaxkg.config.training import TrainSettings
+from jaxkg.pipeline.examples import query_weights
 from jaxkg.pipeline.inverses import with_inverses
-from sides.timing import Timing, Trials, summarised
+from sides import Course, Tables, read
 
-DIM, BATCH, N3, RATE = 512, 1024, 0.05, 0.1
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def describe() -> str:
-    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "cpu"
-    return f"PyTorch {torch.__version__}, on {device}"
-
-
-def trials(dataset: Dataset, rounds: int) -> Trials:
-    torch.backends.cuda.matmul.allow_tf32 = True
-    full = "TF32" if DEVICE == "cuda" else "float32"
-    yield "complex", full, partial(time_steps, dataset, rounds, False)
-    yield "complex", "bfloat16", partial(time_steps, dataset, rounds, True)
+torch.backends.cuda.matmul.allow_tf32 = True
 
 
 @torch.compile(dynamic=False)
-def loss(entities: Tensor, relations: Tensor, batch: Tensor, narrow: bool) -> Tensor:
+def loss(
+    entities: Tensor,
+    relations: Tensor,
+    batch: Tensor,
+    weights: Tensor,
+    penalty: tuple[str, float],
+    narrow: bool,
+) -> Tensor:
     heads, rows, tails = batch.unbind(1)
     factors = [entities[heads], relations[rows], entities[tails]]
     (a, b), (c, d), _ = parts = [factor.chunk(2, dim=1) for factor in factors]
     queries = torch.cat([a * c - b * d, a * d + b * c], dim=1)
     with torch.autocast(DEVICE, torch.bfloat16, enabled=narrow):
-        misses = torch.nn.functional.cross_entropy(queries @ entities.T, tails)
-    squares = [real * real + imaginary * imaginary for real, imaginary in parts]
-    cubes = sum((square * (square + 1e-18).sqrt()).sum() for square in squares)
-    return misses + N3 * cubes / BATCH
+        logits = queries @ entities.T
+        misses = torch.nn.functional.cross_entropy(logits, tails, reduction="none")
+    h, r, t = squares = [real * real + other * other for real, other in parts]
+    if penalty[0] == "dura":
+        sizes = ((h + t) * (0.5 + 1.5 * r)).sum()
+    else:
+        sizes = sum((square * (square + 1e-18).sqrt()).sum() for square in squares)
+    return (misses * weights).sum() / weights.sum() + penalty[1] * sizes / len(batch)
 
 
 @torch.compile(dynamic=False)
-def adagrad(tables: list[Tensor], grads: list[Tensor], sums: list[Tensor]) -> None:
+def adagrad(
+    tables: list[Tensor], grads: list[Tensor], sums: list[Tensor], rate: Tensor
+) -> None:
     for table, grad, total in zip(tables, grads, sums, strict=True):
         total += grad * grad
-        table -= RATE * grad * (total + 1e-20).rsqrt()
+        table -= rate * grad * (total + 1e-20).rsqrt()
 
 
 def graphed(step: Callable[[], None]) -> Callable[[], None]:
@@ -63,32 +66,69 @@ def graphed(step: Callable[[], None]) -> Callable[[], None]:
     return graph.replay
 
 
-def shuffled(facts: Tensor) -> Iterator[Tensor]:
+def shuffled(count: int, size: int) -> Iterator[Tensor]:
     while True:
-        order = torch.randperm(len(facts), device=DEVICE)
-        yield from facts[order[: len(facts) // BATCH * BATCH]].split(BATCH)
+        order = torch.randperm(count, device=DEVICE)
+        yield from order[: count // size * size].split(size)
 
 
-def time_steps(dataset: Dataset, rounds: int, narrow: bool) -> Timing:
-    signed = with_inverses(dataset.train, len(dataset.relations))
-    batches = shuffled(torch.tensor(signed, dtype=torch.int64, device=DEVICE))
-    tables = [
-        (1e-3 * torch.randn(count, DIM, device=DEVICE)).requires_grad_()
-        for count in (len(dataset.entities), 2 * len(dataset.relations))
-    ]
-    sums, batch = [torch.zeros_like(table) for table in tables], next(batches).clone()
+class Trainer:
+    def __init__(self, data: str, settings: Settings) -> None:
+        torch.manual_seed(settings.seed)
+        dataset, self.train = read(data), settings.train
+        assert not self.train.relation_prediction
+        facts, relations = dataset.train, len(dataset.relations)
+        signed = with_inverses(facts, relations)
+        self.facts = torch.tensor(signed, dtype=torch.int64, device=DEVICE)
+        self.weights = torch.ones(len(signed), device=DEVICE)
+        if (weights := query_weights(facts, relations, self.train)) is not None:
+            self.weights *= torch.tensor(weights, device=DEVICE)
+        self.tables = [
+            1e-3 * torch.randn(count, settings.model.dim, device=DEVICE)
+            for count in (len(dataset.entities), 2 * relations)
+        ]
+        self.sums = [torch.zeros_like(table.requires_grad_()) for table in self.tables]
+        self.batches = shuffled(len(signed), self.train.batch_size)
+        self.rows = next(self.batches).clone()
+        self.rate = torch.tensor(self.train.learning_rate, device=DEVICE)
+        self.run = graphed(self._step) if DEVICE == "cuda" else self._step
 
-    def step() -> None:
-        grads = torch.autograd.grad(loss(*tables, batch, narrow), tables)
+    def _step(self) -> None:
+        train: TrainSettings = self.train
+        batch = self.facts[self.rows], self.weights[self.rows]
+        penalty = train.penalty, train.penalty_weight
+        total = loss(*self.tables, *batch, penalty, train.precision == "bfloat16")
+        grads = torch.autograd.grad(total, self.tables)
         with torch.no_grad():
-            adagrad(tables, list(grads), sums)
+            adagrad(self.tables, list(grads), self.sums, self.rate)
 
-    ends = [time.perf_counter()]
-    run, steps = (graphed(step), 512) if DEVICE == "cuda" else (step, 8)
-    for _ in range(rounds + 1):
-        for rows in itertools.islice(batches, steps):
-            batch.copy_(rows)
-            run()
-        assert tables[1].isfinite().all()  # This also waits for the device.
-        ends.append(time.perf_counter())
-    return summarised([b - a for a, b in itertools.pairwise(ends)], steps)
+    def step(self, count: int = 1) -> None:
+        for rows in itertools.islice(self.batches, count):
+            self.rows.copy_(rows)
+            self.run()
+
+    def weights_now(self) -> Tables:
+        return tuple(table.detach().cpu().numpy().copy() for table in self.tables)
+
+
+def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
+    trainer, steps = Trainer(data, settings), 512 if DEVICE == "cuda" else 8
+
+    def one_round() -> None:
+        trainer.step(steps)
+        assert trainer.tables[1].isfinite().all()  # This also waits for the device.
+
+    return summarised([seconds_of(one_round) for _ in range(rounds + 1)], steps)
+
+
+def race(
+    data: str, settings: Settings, launched: float, seconds: float | None
+) -> list[tuple[float, Tables]]:
+    trainer, train, left = Trainer(data, settings), settings.train, 1.0
+    steps = train.epochs * (len(trainer.facts) // train.batch_size)
+    course = Course(launched, steps, seconds)
+    while left:
+        trainer.rate.fill_(left * train.learning_rate)
+        trainer.step()
+        left = course.stepped(trainer.weights_now)
+    return course.snapshots

@@ -1,9 +1,9 @@
 """PyKEEN, through its own training loops and evaluator.
 
-It gets fused optimisers and, on a GPU, TF32 products and loader processes. Its ComplEx
-goes without N3, which it would compute over the whole table at every step. It has
-inverse relations, since a plain head query holds a queries × entities × dim array;
-that also rules out PyKEEN's 1vsAll loop.
+It gets fused optimisers, no constraints and, on a GPU, TF32 products and loader
+processes. It goes without a penalty, which it would compute over the whole table at
+every step. Against all entities it runs KvsAll with inverse relations, since a plain
+head query holds a queries × entities × dim array; that rules out its 1vsAll loop.
 """
 
 import contextlib
@@ -11,142 +11,195 @@ import itertools
 import logging
 import multiprocessing
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pykeen
 import torch
+from harness import Timing, seconds_of, summarised
 from pykeen import models, training
 from pykeen.evaluation import RankBasedEvaluator
 from pykeen.triples import CoreTriplesFactory
 
+from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from sides.timing import Timing, Trials, summarised
+from sides import Course, Tables, read
 
 ON_GPU = torch.cuda.is_available()
-DEVICE = "cuda" if ON_GPU else "cpu"
 SAMPLE = 2048  # Test triples that a CPU ranks.
-# PyKEEN counts complex numbers where jaxkg counts real ones.
-COMPLEX = partial(
-    models.ComplEx, embedding_dim=256, loss="crossentropy", regularizer=None
-)
-ROTATE = partial(models.RotatE, embedding_dim=200, loss="nssa")
-CONVE = partial(models.ConvE, embedding_dim=200, loss="bcewithlogits")
-COMPGCN = partial(
-    models.CompGCN,
-    embedding_dim=200,
-    loss="bcewithlogits",
-    encoder_kwargs={
-        "num_layers": 1,
-        "layer_kwargs": {"composition": "circularcorrelation", "dropout": 0.1},
-    },
-)
+SMALL = {"std": 1e-3}
+LOSSES = {
+    "softmax": "crossentropy",
+    "bce": "bcewithlogits",
+    "adversarial": "nssa",
+    "softplus": "softplus",
+}
+# By encoder, or else by scorer: the model, and the real numbers in one of its numbers.
+MODELS = {
+    "complex": (
+        partial(
+            models.ComplEx,
+            regularizer=None,
+            entity_initializer=partial(torch.nn.init.normal_, **SMALL),
+            relation_initializer=partial(torch.nn.init.normal_, **SMALL),
+        ),
+        2,
+    ),
+    "distmult": (
+        partial(models.DistMult, regularizer=None, entity_constrainer=None),
+        1,
+    ),
+    "rescal": (models.RESCAL, 1),
+    "conve": (models.ConvE, 1),
+    "transe": (partial(models.TransE, entity_constrainer=None), 1),
+    "rotate": (models.RotatE, 2),
+    "quate": (
+        partial(models.QuatE, entity_regularizer=None, relation_regularizer=None),
+        4,
+    ),
+    "rgcn": (
+        partial(
+            models.RGCN,
+            num_layers=1,
+            decomposition="block",
+            decomposition_kwargs={"num_blocks": 20},
+            edge_dropout=0.0,
+        ),
+        1,
+    ),
+    "compgcn": (
+        partial(
+            models.CompGCN,
+            encoder_kwargs={
+                "num_layers": 1,
+                "layer_kwargs": {"composition": "circularcorrelation", "dropout": 0.1},
+            },
+        ),
+        1,
+    ),
+}
 
-
-def describe() -> str:
-    device = torch.cuda.get_device_name() if ON_GPU else "cpu"
-    return f"PyKEEN {pykeen.get_version()}, PyTorch {torch.__version__}, on {device}"
-
-
-def trials(dataset: Dataset, rounds: int) -> Trials:
-    logging.disable(logging.WARNING)
-    multiprocessing.set_start_method("fork", force=True)  # Loaders start at once.
-    torch.backends.cuda.matmul.allow_tf32 = True
-    step = partial(time_steps, dataset, rounds)
-    kvsall = training.LCWATrainingLoop
-    yield "complex", "KvsAll", partial(step, COMPLEX, kvsall, 1024, optimizer="adagrad")
-    sample = "whole test set" if ON_GPU else f"scaled from {SAMPLE} triples"
-    yield "ranking", sample, partial(time_ranking, dataset)
-    negatives = {"num_negs_per_pos": 64}
-    sampled = partial(training.SLCWATrainingLoop, negative_sampler_kwargs=negatives)
-    yield "rotate", "sLCWA", partial(step, ROTATE, sampled, 512, inverses=False)
-    for case, model in [("conve", CONVE), ("compgcn", COMPGCN)]:
-        yield case, "KvsAll", partial(step, model, kvsall, 128, label_smoothing=0.1)
+logging.disable(logging.WARNING)
+multiprocessing.set_start_method("fork", force=True)  # Loaders start at once.
+torch.backends.cuda.matmul.allow_tf32 = True
 
 
 def as_tensor(triples: np.ndarray) -> torch.Tensor:
     return torch.tensor(triples, dtype=torch.int64)
 
 
-def factory(dataset: Dataset, inverses: bool) -> CoreTriplesFactory:
+def build(dataset: Dataset, settings: Settings) -> tuple[Any, CoreTriplesFactory]:
     counts = len(dataset.entities), len(dataset.relations)
-    return CoreTriplesFactory(as_tensor(dataset.train), *counts, inverses)
-
-
-class Enough(Exception):
-    """Ends training in the middle of an epoch."""
-
-
-class Clock(training.TrainingCallback):
-    """Notes the time between batches. PyKEEN waits for each batch's loss itself."""
-
-    def __init__(self, steps: int) -> None:
-        super().__init__()
-        self.steps, self.times = steps, [time.perf_counter()]
-
-    def post_batch(self, *arguments: Any, **named: Any) -> None:
-        self.times.append(time.perf_counter())
-        if len(self.times) > self.steps:
-            raise Enough
-
-
-def time_steps(
-    dataset: Dataset,
-    rounds: int,
-    make_model: Any,
-    make_loop: Any,
-    batch_size: int,
-    *,
-    optimizer: str = "adam",
-    inverses: bool = True,
-    label_smoothing: float = 0.0,
-) -> Timing:
-    facts = factory(dataset, inverses)
-    loop = make_loop(
-        model=make_model(triples_factory=facts, random_seed=0).to(DEVICE),
+    inverses = settings.model.reciprocal
+    facts = CoreTriplesFactory(as_tensor(dataset.train), *counts, inverses)
+    make, reals = MODELS.get(settings.graph.encoder) or MODELS[settings.model.scorer]
+    model = make(
         triples_factory=facts,
-        optimizer=optimizer,
-        # Adagrad is fused on a CPU only.
-        optimizer_kwargs={"fused": True} if optimizer == "adam" or not ON_GPU else {},
+        embedding_dim=settings.model.dim // reals,
+        loss=LOSSES[settings.train.loss],
+        random_seed=settings.seed,
+    )
+    return model.to("cuda" if ON_GPU else "cpu"), facts
+
+
+def train_while(goes_on: Callable[[Any], bool], data: str, settings: Settings) -> None:
+    """Asks after each batch, whose loss PyKEEN has then waited for."""
+
+    class Enough(Exception):
+        pass
+
+    class Asking(training.TrainingCallback):
+        def post_batch(self, *arguments: Any, **named: Any) -> None:
+            if not goes_on(self.training_loop):
+                raise Enough
+
+    (model, facts), train = build(read(data), settings), settings.train
+    make_loop = training.LCWATrainingLoop
+    if train.regime == "sampled":
+        sampler = {"num_negs_per_pos": train.negatives}
+        make_loop = partial(training.SLCWATrainingLoop, negative_sampler_kwargs=sampler)
+    fused = train.optimizer == "adam" or not ON_GPU  # Adagrad is fused on a CPU only.
+    loop = make_loop(
+        model=model,
+        triples_factory=facts,
+        optimizer=train.optimizer,
+        optimizer_kwargs={"fused": fused, "lr": train.learning_rate}
+        # The default would swamp the first gradients of small weights.
+        | ({"eps": 1e-20} if train.optimizer == "adagrad" else {}),
         automatic_memory_optimization=False,
     )
-    steps = 16 if ON_GPU else 1
-    clock = Clock(steps * (1 + (rounds if ON_GPU else min(rounds, 3))))
     with contextlib.suppress(Enough):
         loop.train(
             facts,
-            batch_size=batch_size,
-            label_smoothing=label_smoothing,
+            num_epochs=10**6,
+            batch_size=train.batch_size,
+            label_smoothing=train.label_smoothing,
             num_workers=8 if ON_GPU else 0,
             pin_memory=ON_GPU,
             use_tqdm=False,
-            callbacks=clock,
+            callbacks=Asking(),
         )
-    ends = clock.times[::steps]
-    return summarised([b - a for a, b in itertools.pairwise(ends)], steps)
 
 
-def time_ranking(dataset: Dataset) -> Timing:
-    model = COMPLEX(triples_factory=factory(dataset, True), random_seed=0).to(DEVICE)
-    known, batch_size = as_tensor(dataset.known), 2048 if ON_GPU else 256
+def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
+    """Building its model and its instances counts as no warm-up."""
+    is_light = settings.train.regime == "sampled" and settings.graph.encoder == "none"
+    is_quick = ON_GPU or is_light
+    steps, rounds = (8, rounds) if is_quick else (1, min(rounds, 3))
+    times: list[float] = []
+
+    def goes_on(loop: Any) -> bool:
+        times.append(time.perf_counter())
+        return len(times) <= steps * rounds
+
+    train_while(goes_on, data, settings)
+    seconds = [b - a for a, b in itertools.pairwise(times[::steps])]
+    return summarised([0.0, *seconds], steps)
+
+
+def race(
+    data: str, settings: Settings, launched: float, seconds: float
+) -> list[tuple[float, Tables]]:
+    course = Course(launched, 1, seconds)
+
+    def tables(model: Any) -> Tables:
+        both = model.entity_representations[0](), model.relation_representations[0]()
+        entities, relations = (
+            torch.hstack([rows.real, rows.imag]).detach().cpu().numpy() for rows in both
+        )
+        # Each of its relations is followed by the inverse.
+        return entities, np.vstack([relations[::2], relations[1::2]])
+
+    def goes_on(loop: Any) -> bool:
+        left = course.stepped(partial(tables, loop.model))
+        loop.optimizer.param_groups[0]["lr"] = left * settings.train.learning_rate
+        return left > 0
+
+    train_while(goes_on, data, settings)
+    return course.snapshots
+
+
+def time_ranking(data: str, settings: Settings, rounds: int) -> Timing:
+    dataset = read(data)
+    model, known = build(dataset, settings)[0], as_tensor(dataset.known)
     test = as_tensor(np.random.default_rng(0).permutation(dataset.test))
 
     def seconds(count: int) -> float:
-        started = time.perf_counter()
-        RankBasedEvaluator().evaluate(
-            model,
-            test[:count],
-            batch_size=batch_size,
-            use_tqdm=False,
-            additional_filter_triples=known,
-            do_time_consuming_checks=False,
+        return seconds_of(
+            lambda: RankBasedEvaluator().evaluate(
+                model,
+                test[:count],
+                batch_size=2048 if ON_GPU else 256,
+                use_tqdm=False,
+                additional_filter_triples=known,
+                do_time_consuming_checks=False,
+            )
         )
-        return time.perf_counter() - started
 
     seconds(2)
     if ON_GPU:
-        return Timing(seconds(len(test)))
+        return Timing(float(np.median([seconds(len(test)) for _ in range(3)])))
     # Building the filter costs the same for any count, so that part is not scaled.
-    fixed = seconds(2)
-    return Timing(fixed + (seconds(SAMPLE) - fixed) * len(test) / SAMPLE)
+    fixed, sample = (np.median([seconds(n) for _ in range(3)]) for n in (2, SAMPLE))
+    return Timing(float(fixed + (sample - fixed) * len(test) / SAMPLE))
