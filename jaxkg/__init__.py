@@ -4,6 +4,7 @@ run = jaxkg.train("facts.tsv", out="runs/facts")
 run.predict(head="aspirin", relation="treats")
 """
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +48,14 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'jaxkg' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"jaxkg.{_HOMES[name]}"), name)
+    # Importing JAX makes many objects and no garbage, so collecting is wasted time.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return getattr(importlib.import_module(f"jaxkg.{_HOMES[name]}"), name)
+    finally:
+        if collects:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

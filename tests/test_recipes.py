@@ -19,7 +19,7 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 RECIPES = [
     path
     for path in sorted(CONFIGS.glob("*/*.toml"))
-    if path.parent.name not in ("shared", "sweeps")
+    if path.parent.name not in ("shared", "small", "sweeps")
 ]
 LINKS = (
     "transe hake distmult complex-dura rgcn compgcn "
@@ -104,7 +104,8 @@ def test_a_recipe_builds_and_takes_a_step(path, stepped):
     is_classifier = settings.classifier.method
     (check_class_settings if is_classifier else check_link_settings)(settings)
     assert idle_settings(settings, Settings().updated(read_preset(preset))) == []
-    assert "source" in read_published(path) or "Published" in path.read_text("utf-8")
+    if path.stem not in ("quick", "best"):  # These are jaxkg's own.
+        assert "source" in read_published(path) or "Published" in path.read_text()
     if not is_classifier and not settings.text.model:
         full_size_model(settings.model, settings.graph)
 

@@ -1,6 +1,8 @@
 """The entry point: finds the command, runs it, and turns mistakes into messages."""
 
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -24,6 +26,7 @@ _LOST = "jaxkg: Lost another process of this job. Start them all again to resume
 
 def main() -> None:
     _cache_compilations()
+    atexit.register(gc.freeze)  # Spares a last search of all JAX's objects.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))
 

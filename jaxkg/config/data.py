@@ -56,6 +56,13 @@ class DataSettings:
         "seen: held-out entities all occur in training; uniform: any triple may be "
         "held out; entities: whole entities are held out.",
     )
+    train_share: float = setting(
+        1.0,
+        "Train on this share of the training triples, for a learning curve. The "
+        "others are still filtered, and a refit uses them.",
+        above=0,
+        most=1,
+    )
     seed: int | None = setting(
         None, "Seeds the split alone. Default: seed.", least=0, below=2**31
     )

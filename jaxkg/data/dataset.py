@@ -37,10 +37,12 @@ class Dataset:
     duplicates: int = 0  # Repeated training rows that were merged.
     # False triples that were given for a held-out split, to calibrate on.
     negatives: dict[str, Triples] = field(default_factory=dict)
+    # Training facts that `thinned` took out. They are still known to be true.
+    withheld: Triples = field(default_factory=lambda: np.zeros((0, 3), np.int32))
 
     @property
     def known(self) -> Triples:
-        return np.concatenate([self.train, self.valid, self.test])
+        return np.concatenate([self.train, self.valid, self.test, self.withheld])
 
     def has_labels_of(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
         """For triples numbered by a dataset that goes on past this one's labels."""
@@ -59,7 +61,14 @@ class Dataset:
     def pooled(self) -> "Dataset":
         """Every triple trains."""
         none = self.train[:0]
-        return replace(self, train=self.known, valid=none, test=none, negatives={})
+        held_out: dict = dict.fromkeys(("valid", "test", "withheld"), none)
+        return replace(self, train=self.known, negatives={}, **held_out)
+
+    def thinned(self, share: float, seed: int) -> "Dataset":
+        """Keeps a share of `train`; with one seed, a part of any larger share."""
+        facts = self.train
+        kept = np.random.default_rng(seed).permutation(len(facts)) < share * len(facts)
+        return replace(self, train=facts[kept], withheld=facts[~kept])
 
     def fingerprint(self) -> str:
         """Differs whenever a label, a text, a triple or the split does."""
@@ -97,6 +106,7 @@ class Dataset:
         }
         splits = {split: getattr(self, split) for split in SPLITS}
         splits |= {f"false_{split}": rows for split, rows in self.negatives.items()}
+        splits |= {"withheld": self.withheld} if len(self.withheld) else {}
         np.savez(folder / "triples.npz", about=json.dumps(about), **splits)
 
     @classmethod
@@ -113,6 +123,7 @@ class Dataset:
                 negatives = {
                     s: arrays[f"false_{s}"] for s in SPLITS if f"false_{s}" in arrays
                 }
+                withheld = arrays.get("withheld", train[:0])
                 about = json.loads(str(arrays["about"]))
             if about["sizes"] != [len(vocabulary) for vocabulary in vocabularies]:
                 raise ValueError("the triples belong to other labels")
@@ -139,4 +150,5 @@ class Dataset:
             notes=tuple(about["notes"]),
             duplicates=about["duplicates"],
             negatives=negatives,
+            withheld=withheld,
         )

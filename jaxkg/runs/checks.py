@@ -13,7 +13,7 @@ _FOR_LINKS = (
     *("graph.similarity_threshold", "train.regime", "train.negatives", "train.loss"),
     *("train.popular_negatives", "train.filter_negatives", "train.corruption"),
     *("train.weighting", "train.label_smoothing", "train.sharpness", "train.margin"),
-    *("train.relation_prediction", "train.patience"),
+    *("train.relation_prediction", "train.patience", "data.train_share"),
 )
 _LEAST_FOR_TOWERS = 16
 _ONLY_FOR_TOWERS = ("text.neighbour_names", "text.earlier_batches", "text.rerank_hops")

@@ -33,6 +33,8 @@ from jaxkg.runs.trained import Trained
 
 
 class LinkRun(Run):
+    """A trained link predictor."""
+
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder)
         text = self.settings.text

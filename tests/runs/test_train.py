@@ -29,6 +29,21 @@ def test_one_file_is_split_measured_and_refitted_on_everything():
         refitted.ranks("test")
 
 
+def test_a_share_of_the_facts_trains_and_the_rest_is_still_filtered(cube_folder):
+    whole, half = (
+        cube.train_run(cube_folder, None, {"data.train_share": share}).dataset
+        for share in (1, 0.5)
+    )
+    quarter = whole.thinned(0.25, seed=0)
+
+    def facts(rows):
+        return set(map(tuple, rows.tolist()))
+
+    assert len(half.train) == -(-len(whole.train) // 2)
+    assert facts(quarter.train) < facts(half.train) < facts(whole.train)
+    assert facts(half.known) == facts(whole.known) == facts(half.pooled().train)
+
+
 def test_without_a_holdout_nothing_is_ranked(monkeypatch):
     monkeypatch.delattr(Evaluator, "ranks")
     run = cube.train_run(FACTS, None, {"data.holdout": 0})

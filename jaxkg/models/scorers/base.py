@@ -36,18 +36,22 @@ class Scorer(nnx.Module):
 
     @property
     def relation_dim(self) -> int:
+        """The numbers in a relation's vector."""
         return self.dim
 
     def init_entities(self, key: Array, count: int) -> Float[Array, "count dim"]:
+        """The entities' first vectors."""
         return jax.random.normal(key, (count, self.dim)) / self.dim**0.5
 
     def init_relations(
         self, key: Array, count: int
     ) -> Float[Array, "count relation_dim"]:
+        """The relations' first vectors."""
         shape = (count, self.relation_dim)
         return jax.random.normal(key, shape) / self.dim**0.5
 
     def query(self, heads: Vectors, relations: Relations) -> Queries:
+        """What `compare` takes, to score the tails of these heads and relations."""
         raise NotImplementedError
 
     def compare(

@@ -43,7 +43,11 @@ def run_trial(
     dataset, fingerprint = inputs.read(trial)
     if not folder.record(trial):
         folder.forget(trial)  # A run without a record may be of any settings.
-    record = {"identity": trial.identity, "values": trial.values, "data": fingerprint}
+    record: Record = {
+        "identity": trial.identity,
+        "values": trial.values,
+        "data": fingerprint,
+    }
     folder.write_record(trial, record | {"status": "started"})
     started = time.monotonic()
     try:
