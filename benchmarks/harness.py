@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parent.parent
 JAXKG = (sys.executable, "-m", "jaxkg")
+IMPORTS = "import jax, flax, orbax.checkpoint"
 _PER_GIB = 2 ** (30 if sys.platform == "darwin" else 20)  # Of `ru_maxrss`.
 
 
@@ -24,6 +25,7 @@ class Timing(NamedTuple):
     seconds: float  # Of one step, or one call.
     warm_up: float = 0.0  # What compiling and the first call add, once.
     host: float = 0.0  # Making one batch, which a thread does beside the step.
+    rows: int = 0  # The entities that a step reads and writes.
 
 
 def summarised(rounds: Sequence[float], steps: int = 1) -> Timing:

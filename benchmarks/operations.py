@@ -3,10 +3,11 @@
     python benchmarks/operations.py [--data=nell-995] [--only=commands,calls,steps]
 
 The first and last graphs are generated, with skewed degrees. "Grows" is the last's time
-over the benchmark's, and "needs" is how much more work there is. Commands run once,
-with nothing compiled beforehand. Calls and steps are medians after a first, whose extra
-time on the benchmark is the warm-up. Tables have dim 128 unless a preset sets it, and
-classifiers take four steps on 200 labels.
+over the benchmark's, and "needs" is how much more work there is; for a step, how many
+more entities it reads. Commands run once, with nothing compiled beforehand. Calls and
+steps are medians after a first, whose extra time on the benchmark is the warm-up.
+Tables have dim 128 unless a preset sets it, and classifiers take four steps on 200
+labels.
 """
 
 import itertools
@@ -19,6 +20,7 @@ from pathlib import Path
 import numpy as np
 from absl import app, flags
 from harness import (
+    IMPORTS,
     JAXKG,
     Timing,
     figure,
@@ -34,7 +36,6 @@ import jaxkg
 from jaxkg.config.files import preset_names, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.config.text import TextSettings
-from jaxkg.data.dataset import Dataset
 from jaxkg.pipeline.symmetric import WalkSampler
 
 DATA = flags.DEFINE_string("data", "nell-995", "The benchmark.")
@@ -42,16 +43,15 @@ ONLY = flags.DEFINE_list("only", ["commands", "calls", "steps"], "The tables to 
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Timed rounds.", lower_bound=1)
 SHORT = {"model.dim": 128, "train.max_steps": 16, "train.penalty_weight": 0.05}
 ASKED = 1000
-IMPORTS = "import jax, flax, orbax.checkpoint"
 PRESETS = {name: Settings().updated(read_preset(name)) for name in preset_names()}
 
 # Each operation's name, how much its work grows at ten times the size, and its cost.
 Measured = Iterator[tuple[str, int, Timing, float | None]]
 
 
-def write_inputs(dataset: Dataset, work: Path) -> list[str]:
+def write_inputs(data: str, work: Path) -> list[str]:
     """Writes the files that operations read, and gives one fact's labels."""
-    rng = np.random.default_rng(0)
+    dataset, rng = read(data), np.random.default_rng(0)
     heads, relations, tails = rng.choice(dataset.train, ASKED, replace=False).T
     labels = dataset.entities.take, dataset.relations.take
     facts = list(zip(labels[0](heads), labels[1](relations), labels[0](tails)))  # noqa: B905
@@ -169,7 +169,8 @@ def steps(data: str, work: Path, fact: list[str], rounds: int) -> Measured:
 
 def measure(table: str, data: str, rounds: int) -> list:
     with tempfile.TemporaryDirectory() as work:
-        fact, rows = write_inputs(read(data), Path(work)), []
+        # A command would inherit this process's peak memory.
+        fact, rows = in_fresh_process(write_inputs, data, Path(work)), []
         for row in globals()[table](data, Path(work), fact, rounds):
             print(Path(data).name, *row, file=sys.stderr, flush=True)
             rows.append(row)
@@ -188,6 +189,7 @@ def tabled(table: str, graphs: list[str]) -> str:
         (name, needs, middle, _), (_, _, large, gib) = sizes[1:]
         times = [unit * timing.seconds for _, _, timing, _ in sizes]
         growth = large.seconds / middle.seconds
+        needs = large.rows / middle.rows if middle.rows else needs
         host = f"{max(t.host / t.seconds for _, _, t, _ in sizes):.0%}"
         extras = [gib or f"{middle.warm_up:.1f}", *[host] * (table == "steps")]
         rows.append([name, *times, figure(growth), needs, *extras])

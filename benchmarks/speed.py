@@ -17,6 +17,7 @@ from harness import ROOT, fill, on_side
 SCRIPTS = {
     "race": ["race.py"],
     "steps": ["steps.py"],
+    "start": ["cold_start.py"],
     "operations": ["operations.py"],
     "encoding": ["text_encoding.py"],
     "towers": ["tower_step.py", "--batch_size=128"],

@@ -32,6 +32,8 @@ def time_setup(setup: LinkSetup, rounds: int, cpu_steps: int) -> Timing:
     task, model = setup.task(), setup.new_model()
     feed = task.feed(model)
     host = timed(lambda: feed.batch(1), 3).seconds
+    named = feed.batch(1).entities
+    rows = len(setup.dataset.entities if named is None else named)
     plan = dataclasses.replace(setup.plan(task), total_steps=(rounds + 1) * steps)
     # The history times each epoch, so a round poses as one. The batches do not change.
     task = dataclasses.replace(
@@ -39,7 +41,7 @@ def time_setup(setup: LinkSetup, rounds: int, cpu_steps: int) -> Timing:
     )
     _, history = fit(model, task, plan)
     seconds = [row["seconds"] for row in history.epochs]
-    return summarised(seconds, steps)._replace(host=host)
+    return summarised(seconds, steps)._replace(host=host, rows=rows)
 
 
 def time_products(data: str, settings: Settings, rounds: int) -> Timing:

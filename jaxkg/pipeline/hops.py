@@ -1,7 +1,7 @@
 """Grows a neighbourhood from its seeds, one hop at a time."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from jaxtyping import Int
 
 from jaxkg.pipeline.graph import Graph
 from jaxkg.pipeline.ragged import expand
+from jaxkg.pipeline.steps import named_in
 
 Ids = Int[np.ndarray, " ids"]
 
@@ -29,15 +30,11 @@ class Expander:
 
     def __init__(self, graph: Graph, seed_count: int, fanout: int) -> None:
         self.edges = edges = graph.incoming
-        self.seed_count, self.fanout, self.padding = (
-            seed_count,
-            fanout,
-            graph.entity_count,
-        )
+        self.seed_count, self.fanout = seed_count, fanout
+        self.padding = graph.entity_count
         self.degrees = edges.degrees.copy()
-        self.starts = np.append(
-            graph.starts, len(edges.types)
-        )  # The padding id has none.
+        # The padding id has no edges.
+        self.starts = np.append(graph.starts, len(edges.types))
         self.group_sizes = np.bincount(edges.groups).astype(np.int32)
         firsts = np.cumsum(self.group_sizes) - self.group_sizes
         self.group_receivers = edges.receivers[firsts]
@@ -47,28 +44,43 @@ class Expander:
         self.visible = np.ones(len(edges.types), bool)
         self.row_of = np.full(self.padding + 1, -1, np.int32)
         self.lock = threading.Lock()
+        self._lasting: Ids | None = None
+        self._restore_lasting: Callable[[], None] = lambda: None
 
     @contextmanager
-    def without(self, facts: Ids) -> Iterator[None]:
-        """Takes the facts' edges out of the graph and of every count."""
-        facts = np.unique(facts[(facts >= 0) & (facts < len(self.edges.places))])
-        hidden = self.edges.places[facts].ravel()
-        groups, losses = np.unique(self.edges.groups[hidden], return_counts=True)
-        cells = 2 * self.edges.receivers[hidden] + self.edges.columns[hidden]
+    def without(self, facts: Ids, lasting: Ids | None = None) -> Iterator[None]:
+        """Takes the facts' edges out of the graph and of every count.
+
+        `lasting` facts stay out, at no further cost, until another array is given.
+        """
         with self.lock:
-            emptied = self.group_receivers[groups[self.group_sizes[groups] == losses]]
-
-            def change(sign: int) -> None:
-                self.visible[hidden] = sign > 0
-                self.group_sizes[groups] += sign * losses
-                np.add.at(self.group_counts, emptied, sign)
-                np.add.at(self.degrees.reshape(-1), cells, np.int32(sign))
-
-            change(-1)
+            if lasting is not self._lasting:
+                self._restore_lasting()
+                out = facts[:0] if lasting is None else lasting
+                self._lasting, self._restore_lasting = lasting, self._hide(out)
+            restore = self._hide(facts)
             try:
                 yield
             finally:
-                change(+1)
+                restore()
+
+    def _hide(self, facts: Ids) -> Callable[[], None]:
+        """Returns what undoes it."""
+        facts = named_in(facts[facts < len(self.edges.places)])
+        hidden = self.edges.places[facts].ravel()
+        hidden = hidden[self.visible[hidden]]
+        groups, losses = np.unique(self.edges.groups[hidden], return_counts=True)
+        cells = 2 * self.edges.receivers[hidden] + self.edges.columns[hidden]
+        emptied = self.group_receivers[groups[self.group_sizes[groups] == losses]]
+
+        def change(sign: int) -> None:
+            self.visible[hidden] = sign > 0
+            self.group_sizes[groups] += sign * losses
+            np.add.at(self.group_counts, emptied, sign)
+            np.add.at(self.degrees.reshape(-1), cells, np.int32(sign))
+
+        change(-1)
+        return lambda: change(+1)
 
     def draw(
         self, seeds: Ids, room: list[Size], rng: np.random.Generator

@@ -21,6 +21,7 @@ from jaxkg.pipeline.steps import dealt, epoch_rng, named_in, places_among, step_
 from jaxkg.pipeline.subgraphs import TRIALS, NeighbourSampler, induced
 
 Ids = Int[np.ndarray, "..."]
+_HIDDEN_A_STEP = 2**14  # A larger hidden share lasts for several sampled steps.
 
 
 class LinkBatch(NamedTuple):
@@ -82,6 +83,9 @@ class LinkBatches:
             self._pairs = SymmetricPairs(facts, *counts, settings.symcl)
         has_encoder = settings.graph.encoder != "none"
         self._sampling = settings.graph.sampling if has_encoder else None
+        self._share = int(settings.graph.hidden_share * len(facts))
+        is_large = self._sampling == "neighbours" and self._share > _HIDDEN_A_STEP
+        self._share_lasts = -(-self._share // _HIDDEN_A_STEP) if is_large else 0
         self._whole = self._part(pool, None)
         self._epoch = functools.lru_cache(maxsize=1)(self._draw_epoch)
         examples = self._epoch(0)[0].examples
@@ -117,11 +121,17 @@ class LinkBatches:
             typical_seeds=[self._named(trial) for trial in trials],
         )
 
+        @functools.lru_cache(maxsize=1)
+        def share(period: int) -> Ids:
+            rng = np.random.default_rng([self._settings.seed, 3, period])
+            return rng.choice(len(self._facts), self._share, False)
+
         def make(step: int) -> LinkBatch:
             batch, rng = self._draw(step)
+            lasting = share(step // self._share_lasts) if self._share_lasts else None
             named = self._named(batch)
             hidden = np.empty(0, np.int32) if batch.hidden is None else batch.hidden
-            entities, edges = sampler.sample(named, hidden, rng)
+            entities, edges = sampler.sample(named, hidden, rng, lasting)
             batch = _indexed(batch, named)
             return batch._replace(entities=entities, edges=edges, hidden=None)
 
@@ -205,8 +215,8 @@ class LinkBatches:
     def _hidden(self, answers: Ids, most: int, rng: np.random.Generator) -> Ids | None:
         graph, count = self._settings.graph, len(self._facts)
         parts = [padded(answers % count, most, -1)] if graph.mask_targets else []
-        if graph.hidden_share:
-            parts.append(rng.choice(count, int(graph.hidden_share * count), False))
+        if graph.hidden_share and not self._share_lasts:
+            parts.append(rng.choice(count, self._share, False))
         return np.concatenate(parts, dtype=np.int32) if parts else None
 
     def _with_negatives(

@@ -43,15 +43,20 @@ class NeighbourSampler:
             self._room = self._measured_room(fanout, typical_seeds)
 
     def sample(
-        self, seeds: Ids, hidden_facts: Ids, rng: np.random.Generator
+        self,
+        seeds: Ids,
+        hidden_facts: Ids,
+        rng: np.random.Generator,
+        lasting: Ids | None = None,
     ) -> tuple[Ids, tuple[Edges, ...]]:
         """The entities to encode, and each layer's edges between their rows.
 
         Entities come hop by hop, the seeds first, and are padded with the entity
         count. Each layer outputs the prefix that the next reads, and the last
-        `seed_count` rows. Hidden facts outside 0..F-1 are padding.
+        `seed_count` rows. Hidden facts outside 0..F-1 are padding. `lasting` facts are
+        hidden too, and cost nothing when the last call had the same array.
         """
-        with self._expander.without(hidden_facts):
+        with self._expander.without(hidden_facts, lasting):
             entities, columns, sizes = self._expander.draw(seeds, self._room, rng)
             degrees = self._expander.degrees[entities]
         layers = []

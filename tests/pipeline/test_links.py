@@ -81,6 +81,26 @@ def test_sampled_nodes_change_each_epoch_and_hold_its_facts(regime):
         assert nodes != set(batch((epoch + 1) * steps).entities)
 
 
+@pytest.mark.parametrize(("at_once", "period"), [(1000, 1), (25, 3)])
+def test_a_hidden_share_changes_less_often_when_it_is_large(
+    at_once, period, monkeypatch
+):
+    monkeypatch.setattr("jaxkg.pipeline.links._HIDDEN_A_STEP", at_once)
+    graph = {"hidden_share": 0.5, "mask_targets": False, "fanout": 1000}
+    make, _ = batches("1vsall", "neighbours", {"graph": graph})
+
+    def read(step):
+        (edges,) = make(step).edges
+        assert np.count_nonzero(edges.weights) == 2 * -(-len(FACTS) // 2)
+        return edges.degrees.tobytes()
+
+    seen = [read(step) for step in range(6)]
+    assert [len(list(same)) for _, same in itertools.groupby(seen)] == [period] * (
+        6 // period
+    )
+    assert read(1) == seen[1]
+
+
 def test_nodes_with_no_fact_among_them_are_refused():
     with pytest.raises(JaxkgError, match=r"Raise graph\.nodes"):
         batches("shared", "nodes", {"graph.nodes": 2})

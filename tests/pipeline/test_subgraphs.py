@@ -88,6 +88,21 @@ def test_sampled_edges_are_true_capped_and_never_hidden(layers, fanout, cramped)
         np.testing.assert_array_equal(readable, np.arange(24) < len(seeds))
 
 
+def test_lasting_facts_are_hidden_like_any_and_come_back():
+    graph, rng = make_graph(), np.random.default_rng(3)
+    options = {"seed_count": 24, "layers": 2, "fanout": 3}
+    keeping, plain = (NeighbourSampler(graph, **options) for _ in range(2))
+    first, second = (rng.choice(len(graph.triples), 500, False) for _ in range(2))
+    for lasting in (first, first, second, None, first):
+        seeds, hidden = batch(graph, rng)
+        both = hidden if lasting is None else np.concatenate([hidden, lasting])
+
+        np.testing.assert_equal(
+            keeping.sample(seeds, hidden, np.random.default_rng(0), lasting),
+            plain.sample(seeds, both, np.random.default_rng(0)),
+        )
+
+
 def test_the_default_room_holds_usual_batches():
     graph, rng = make_graph(SIMILAR), np.random.default_rng(2)
     degrees = Counter(to for _, _, to in true_edges(graph))
