@@ -26,6 +26,7 @@ import jaxkg
 SETTINGS = ["--model.dim=64", "--model.dropout=0.1", "--train.epochs=70"]
 SETTINGS += ["--train.regime=shared", "--train.negatives=16", "--train.batch_size=32"]
 SETTINGS += ["--train.checkpoint_seconds=0.1", "--train.patience=100"]
+SETTINGS += ["--symcl.weight=0.01"]
 
 
 def outcome(folder: Path) -> str:

@@ -64,7 +64,7 @@ def check_tail_ranks(run: Any) -> None:
 
 
 def train(folder: Path, steps: int) -> Any:
-    settings = {"model.dim": 128, "train.max_steps": steps}
+    settings = {"model.dim": 128, "train.max_steps": steps, "symcl.weight": 0.01}
     return jaxkg.train(folder / "data", folder / "run", settings=settings)
 
 

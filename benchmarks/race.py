@@ -95,28 +95,31 @@ def draw(curves: dict[str, dict[str, Curve]], path: str) -> None:
     picture.savefig(path)
 
 
+def median_curve(data: str) -> Curve:
+    tries = [our_curve(data, seed) for seed in range(ROUNDS.value)]
+    print(data, tries, file=sys.stderr, flush=True)
+    curve = sorted(tries, key=lambda c: reached(c, TARGETS[data]))[len(tries) // 2]
+    if math.isinf(reached(curve, TARGETS[data])):
+        sys.exit(f"jaxkg did not reach {TARGETS[data]} on {data}.")
+    return curve
+
+
 def main(_: list[str]) -> None:
-    curves, rows = {}, []
-    for data in DATA.value:
+    curves, rows = {data: {"jaxkg": median_curve(data)} for data in DATA.value}, []
+    for data, own in curves.items():
         target = TARGETS[data]
-        tries = [our_curve(data, seed) for seed in range(ROUNDS.value)]
-        print(data, tries, file=sys.stderr, flush=True)
-        tries.sort(key=lambda curve: reached(curve, target))
-        own = curves[data] = {"jaxkg": tries[len(tries) // 2]}
-        if math.isinf(ours := reached(own["jaxkg"], target)):
-            sys.exit(f"jaxkg did not reach {target} on {data}.")
+        ours = reached(own["jaxkg"], target)
         for name, (side, multiple) in PEERS.items():
             if name.startswith(tuple(ONLY.value)):
                 own[name] = their_curve(data, side, multiple and multiple * ours)
                 print(data, name, own[name], file=sys.stderr, flush=True)
         for name, curve in own.items():
             seconds, (end, _) = reached(curve, target), curve[-1]
-            over = "over " * math.isinf(seconds)
-            times = [over + figure(min(seconds, end) / unit) for unit in (1, ours)]
-            best = max(score for _, score in curve)
-            rows.append([f"{data}, {target}", name, *times, f"{best:.3f}"])
-    headers = ["Graph and MRR", "", "Seconds", "Times jaxkg's", "Best MRR"]
-    print(markdown(headers, rows))
+            outcome = "Not reached in " if math.isinf(seconds) else "Reached by "
+            seconds, best = min(seconds, end), max(score for _, score in curve)
+            result = f"{outcome}{figure(seconds)} s", seconds / ours, f"{best:.3f}"
+            rows.append([f"{data}, {target}", name, *result])
+    print(markdown(["Graph and MRR", "", "Result", "Times jaxkg's", "Best MRR"], rows))
     if PLOT.value:
         draw(curves, PLOT.value)
 

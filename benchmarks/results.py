@@ -20,9 +20,10 @@ from harness import ROOT, fill, markdown
 import jaxkg
 from jaxkg.config.files import read_published
 from jaxkg.pipeline.symmetric import WalkSampler
+from jaxkg.products import unit
 from jaxkg.runs.sweeps.file import read_sweep
 from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.results import SweepResults
+from jaxkg.runs.sweeps.results import SweepResults, best_variant
 from jaxkg.runs.sweeps.statistics import paired_difference
 
 CONFIGS = ROOT / "configs"
@@ -31,7 +32,7 @@ PAPERS = {
     "KGE-SymCL, Table 3": ("symcl-classes", "small-classes"),
     "KGE-SymCL, Table 4": ("class-baselines", None),
     "KGE-SymCL, Table 5": ("symcl-links", "small-links"),
-    "KGE-SymCL, Table 6": ("link-baselines", "small-baselines"),
+    "KGE-SymCL, Table 6": ("link-baselines", None),
     "KGE-SymCL, Table 7": ("symcl-simkgc", None),
     "InductivE, Table 2": ("inductive-all", None),
     "InductivE, Table 3": ("inductive-unseen", None),
@@ -60,10 +61,7 @@ class Sweep:
         }
 
     def best(self, variants: Iterable[Row]) -> Row:
-        """On validation data, among those with the most seeds."""
-        return max(
-            variants, key=lambda v: (v["finished"], v["valid"][self.metric]["mean"])
-        )
+        return best_variant(list(variants), self.metric)
 
     def off_and_on(self, group: str) -> tuple[Row, Row]:
         """Without SymCL, and with the best α."""
@@ -106,8 +104,10 @@ def spread(estimate: Row, sign: str = "", digits: int = 3) -> str:
 
 
 def gain(difference: Row, digits: int = 4) -> str:
-    """Bold if its interval leaves out zero."""
-    is_clear = abs(difference["mean"]) > (difference["interval"] or np.inf)
+    """Bold if its interval leaves out zero. Equal gaps of a few labels show nothing."""
+    is_clear = abs(difference["mean"]) > (
+        round(difference["interval"] or 0, 9) or np.inf
+    )
     return f"{'**' * is_clear}{spread(difference, '+', digits)}{'**' * is_clear}"
 
 
@@ -127,9 +127,12 @@ def cosines(path: Path) -> str:
     positives = WalkSampler(graph.train, *counts, hops=1).sample(anchors, 1, rng)[:, 0]
     pairs = np.stack([anchors, positives])[:, positives >= 0]
     ids, places = np.unique(pairs, return_inverse=True)
-    vectors = np.nan_to_num(run.embed(graph.entities.take(ids)))
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
-    left, right = vectors[places.reshape(2, -1)]
+    if run.settings.classifier.method:  # It has no vector for some entities.
+        vectors, known = run.method.features(run.model, ids)
+    else:
+        vectors, known = run.embed(graph.entities.take(ids)), np.ones(len(ids), bool)
+    places = places.reshape(2, -1)
+    left, right = np.asarray(unit(vectors))[places[:, known[places].all(axis=0)]]
     near, any_two = (np.sum(left * x, axis=1).mean() for x in (right, right[::-1]))
     return f"{shown(near, digits=2)} ({shown(any_two, digits=2)})"
 
@@ -201,6 +204,11 @@ def best_recipes(sweep: Sweep) -> str:
     return markdown(["", "Validation MRR", "MRR", "Hits@1", "Hits@10", "Minutes"], rows)
 
 
+def is_shrunk(sweep: str, group: str) -> bool:
+    config = read_sweep(CONFIGS / "sweeps" / f"{sweep}.toml").sources[group].config
+    return config.parent.name == "small"
+
+
 def papers(sweeps: dict[str, Sweep]) -> str:
     parts = []
     for title, (name, small) in PAPERS.items():
@@ -212,20 +220,15 @@ def papers(sweeps: dict[str, Sweep]) -> str:
             metric = (
                 planned.options.get("metric") or ("accuracy", "mrr")["mrr" in paper]
             )
-            for source, mark in ((small, "†"), (name, "")):
+            for source in (small, name):
                 if source in sweeps and (own := sweeps[source].groups.get(group)):
-                    ours = spread(own[0]["test"][sweeps[source].metric]) + mark
+                    ours = spread(own[0]["test"][sweeps[source].metric])
+                    ours += "†" * is_shrunk(source, group)
             datasets[data] = [f"{data}, published", "Ours"]
             rows[model] += [shown(paper.get(metric)), ours]
         headers = [title, *(cell for both in datasets.values() for cell in both)]
         table = markdown(headers, [[model, *cells] for model, cells in rows.items()])
-        notes = [sweeps[name].note()] if name in sweeps else []
-        notes += (
-            [f"† {sweeps[small].note()}"]
-            if small == "small-baselines" in sweeps
-            else []
-        )
-        parts += [table, *notes]
+        parts += [table, *([sweeps[name].note()] if name in sweeps else [])]
     return "\n\n".join(parts)
 
 

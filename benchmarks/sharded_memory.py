@@ -43,7 +43,8 @@ def small_setup() -> LinkSetup:
     facts = np.random.default_rng(0).integers(0, sizes, (40_000, 3), np.int32)
     entities, relations = (Vocabulary(strings(map(str, range(n)))) for n in sizes[:2])
     dataset = Dataset(entities, relations, facts, facts[:0], facts[:0])
-    settings = Settings().updated(read_preset("complex") | {"model.dim": DIM})
+    changes = {"model.dim": DIM, "symcl.weight": 0.01}
+    settings = Settings().updated(read_preset("complex") | changes)
     return LinkSetup(dataset, choose_link_settings(settings, dataset))
 
 

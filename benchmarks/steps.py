@@ -2,9 +2,9 @@
 
     python benchmarks/steps.py [--only=complex,symcl] [--data=fb15k-237]
 
-Each side of each row runs alone in a fresh process, from the same settings. A step's
-time includes making its batch. It is the median of several rounds, after a first round
-whose extra time, mostly compilation, is the warm-up.
+Each side of each row runs alone in a fresh process, from the same settings; but PyKEEN
+has only float32. A step's time includes making its batch. It is the median of several
+rounds, after a first round whose extra time, mostly compilation, is the warm-up.
 """
 
 import functools

@@ -11,7 +11,7 @@ from jaxkg.data.loading import load_dataset
 
 # ComplEx's entities and signed relations, as jaxkg lays them out.
 Tables = tuple[np.ndarray, np.ndarray]
-_SNAPSHOTS = 8
+_SNAPSHOTS = 14
 
 
 def read(data: str) -> Dataset:

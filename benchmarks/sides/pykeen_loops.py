@@ -1,9 +1,9 @@
 """PyKEEN, through its own training loops and evaluator.
 
 It gets fused optimisers, no constraints and, on a GPU, TF32 products and loader
-processes. It goes without a penalty, which it would compute over the whole table at
-every step. Against all entities it runs KvsAll with inverse relations, since a plain
-head query holds a queries × entities × dim array; that rules out its 1vsAll loop.
+processes. Against all entities it runs KvsAll with inverse relations, since a plain
+head query holds a queries × entities × dim array; that rules out its 1vsAll loop. Its
+own regularisers weigh all entities alike, so N3 is added to that loop here.
 """
 
 import contextlib
@@ -103,6 +103,24 @@ def build(dataset: Dataset, settings: Settings) -> tuple[Any, CoreTriplesFactory
     return model.to("cuda" if ON_GPU else "cpu"), facts
 
 
+class WithN3(training.LCWATrainingLoop):
+    """Penalises each query's head, its relation, and on average one of its answers."""
+
+    def __init__(self, *, weight: float, **options: Any) -> None:
+        super().__init__(**options)
+        self.weight = weight
+
+    def _process_batch(self, batch: Any, *arguments: Any, **named: Any) -> torch.Tensor:
+        model, device = self.model, self.model.device
+        (heads, relations), answers = batch["pairs"].to(device).T, batch["target"]
+        rows, tails = answers.to(device).nonzero().T
+        chosen = torch.multinomial(1 / rows.bincount()[rows], len(heads), True)
+        entities = model.entity_representations[0](torch.cat([heads, tails[chosen]]))
+        factors = entities, model.relation_representations[0](relations)
+        cubes = sum(factor.abs().pow(3).sum() for factor in factors) / len(heads)
+        return super()._process_batch(batch, *arguments, **named) + self.weight * cubes
+
+
 def train_while(goes_on: Callable[[Any], bool], data: str, settings: Settings) -> None:
     """Asks after each batch, whose loss PyKEEN has then waited for."""
 
@@ -116,6 +134,8 @@ def train_while(goes_on: Callable[[Any], bool], data: str, settings: Settings) -
 
     (model, facts), train = build(read(data), settings), settings.train
     make_loop = training.LCWATrainingLoop
+    if train.penalty == "n3":
+        make_loop = partial(WithN3, weight=train.penalty_weight)
     if train.regime == "sampled":
         sampler = {"num_negs_per_pos": train.negatives}
         make_loop = partial(training.SLCWATrainingLoop, negative_sampler_kwargs=sampler)

@@ -84,7 +84,8 @@ class Dataset:
                     _, offsets, characters = text.buffers()
                     start = np.frombuffer(offsets, np.int64)[text.offset]
                     digest.update(characters.slice(start, lengths.sum()))
-        for triples in (self.train, self.valid, self.test, *self.negatives.values()):
+        optional = [*self.negatives.values(), *filter(len, [self.withheld])]
+        for triples in (self.train, self.valid, self.test, *optional):
             digest.update(repr(len(triples)).encode())
             digest.update(np.ascontiguousarray(triples, np.int32).data)
         return digest.hexdigest()[:16]

@@ -71,6 +71,8 @@ def prepared(
         notes.append("There is no test file, so only validation is reported.")
 
     dataset = replace(given, train=train, valid=valid, test=test, was_split=was_split)
+    if settings.train_share < 1:
+        dataset = dataset.thinned(settings.train_share, seed)
     return replace(dataset, notes=(*notes, *doubts.unseen_and_leaked(dataset)))
 
 

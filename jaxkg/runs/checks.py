@@ -15,6 +15,7 @@ _FOR_LINKS = (
     *("train.weighting", "train.label_smoothing", "train.sharpness", "train.margin"),
     *("train.relation_prediction", "train.patience", "data.train_share"),
 )
+_SET_BY_RECIPES = ("symcl.sampler", "symcl.pairs")  # Ready for when SymCL is on.
 _LEAST_FOR_TOWERS = 16
 _ONLY_FOR_TOWERS = ("text.neighbour_names", "text.earlier_batches", "text.rerank_hops")
 _NOT_FOR_TOWERS = (
@@ -84,6 +85,9 @@ def idle_settings(settings: Settings, base: Settings) -> list[str]:
     """A note for each setting that differs from `base` and that nothing will read."""
     before = base.flat()
     idle = _idle_for_classes() if settings.classifier.method else _idle(settings)
+    if not settings.symcl.weight:
+        shaping = _named("symcl.") - {"symcl.weight", *_SET_BY_RECIPES}
+        idle |= dict.fromkeys(shaping, "symcl.weight=0")
     return [
         f"{name} has no effect with {idle[name]}."
         for name, value in settings.flat().items()

@@ -27,9 +27,6 @@ def read_link_data(
         seed=settings.seed,
         held_out_relations=settings.eval.relations,
     )
-    if (share := settings.data.train_share) < 1:
-        own = settings.data.seed
-        dataset = dataset.thinned(share, settings.seed if own is None else own)
     if settings.model.paths and (too_large := why_too_large(dataset)):
         if "model.paths" in given:
             raise JaxkgError(f"{too_large} Set model.paths to false.")

@@ -9,6 +9,8 @@ import pyarrow.parquet
 import pytest
 
 import jaxkg
+from jaxkg.config.data import DataSettings
+from jaxkg.data.loading import load_dataset
 from jaxkg.runs.evaluation import Evaluator
 from jaxkg.runs.link_setup import LinkSetup
 from tests import small_graph as cube
@@ -29,11 +31,11 @@ def test_one_file_is_split_measured_and_refitted_on_everything():
         refitted.ranks("test")
 
 
-def test_a_share_of_the_facts_trains_and_the_rest_is_still_filtered(cube_folder):
-    whole, half = (
-        cube.train_run(cube_folder, None, {"data.train_share": share}).dataset
-        for share in (1, 0.5)
-    )
+def test_a_share_of_the_facts_trains_and_the_rest_is_still_filtered(
+    cube_folder, tmp_path
+):
+    run = cube.train_run(cube_folder, None, {"data.train_share": 0.5})
+    whole, half = load_dataset(cube_folder, DataSettings(), seed=0), run.dataset
     quarter = whole.thinned(0.25, seed=0)
 
     def facts(rows):
@@ -42,6 +44,8 @@ def test_a_share_of_the_facts_trains_and_the_rest_is_still_filtered(cube_folder)
     assert len(half.train) == -(-len(whole.train) // 2)
     assert facts(quarter.train) < facts(half.train) < facts(whole.train)
     assert facts(half.known) == facts(whole.known) == facts(half.pooled().train)
+    updated = run.update(cube_folder / "train.tsv", tmp_path / "updated").dataset
+    assert facts(updated.train) == facts(whole.train)
 
 
 def test_without_a_holdout_nothing_is_ranked(monkeypatch):

@@ -55,7 +55,7 @@ class SweepResults(Result):
         return self.table()._repr_html_()
 
 
-def _best(variants: Sequence[Row], metric: str) -> Row | None:
+def best_variant(variants: Sequence[Row], metric: str) -> Row | None:
     """By its mean on validation data. Test data plays no part.
 
     One with a failed seed is out, since its mean is of the lucky ones; so is one with
@@ -117,7 +117,7 @@ def _variants(trials: Sequence[Row]) -> list[Row]:
 
 def _group(group: Group, variants: Sequence[Row], metric: str) -> Row:
     """`rival` is the best of those that are compared with the first."""
-    best, rival = (_best(among, metric) for among in (variants, variants[1:]))
+    best, rival = (best_variant(among, metric) for among in (variants, variants[1:]))
     return {
         "group": group.name,
         "best": best and best["variant"],

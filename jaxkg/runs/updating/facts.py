@@ -16,6 +16,7 @@ from jaxkg.data.files import counted
 from jaxkg.data.loading import resolve
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
+from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.progress import say
 from jaxkg.runs.labelled import read_for
 from jaxkg.runs.link_run import LinkRun
@@ -88,5 +89,7 @@ def _extended(vocabulary: Vocabulary, labels: pa.Array, table: Any) -> Vocabular
 
 
 def _is_known(old: LinkRun, triples: Triples) -> np.ndarray:
-    known = old.trained.setup.evaluator.known
+    dataset = old.trained.dataset  # What it withheld from training is new to it.
+    facts = np.concatenate([getattr(dataset, split) for split in SPLITS])
+    known = KnownAnswers(facts, len(dataset.entities), len(dataset.relations))
     return old.dataset.has_labels_of(triples) & known.contains(*triples.T)
