@@ -7,7 +7,7 @@ validations. A peer trains that recipe's ComplEx against all entities, and jaxkg
 its weights afterwards, off its clock. Nothing is compiled beforehand.
 
 A falling rate gains most at its end. So each peer gets a course whose rate reaches zero
-just as its time is up, at a multiple of jaxkg's. PyTorch also runs the whole recipe.
+just as its time is up, at a multiple of jaxkg's.
 """
 
 import math
@@ -25,17 +25,15 @@ from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
 
 TARGETS = {"fb15k-237": 0.34, "wn18rr": 0.46}
-# Each peer's side, and the multiple of jaxkg's time at which it is stopped.
-PEERS = {
-    "PyTorch": ("compiled_torch.race", None),
-    "PyTorch, in 4 times as long": ("compiled_torch.race", 4),
-    "PyKEEN, in 20 times as long": ("pykeen_loops.race", 20),
-}
 WHOLE_SPLIT = {"eval.sample": 10**9}
 
 DATA = flags.DEFINE_list("data", list(TARGETS), "The datasets.")
 ROUNDS = flags.DEFINE_integer("rounds", 3, "jaxkg's runs, each with another seed.")
-ONLY = flags.DEFINE_list("only", ["PyTorch", "PyKEEN"], "The peers.")
+_LIMIT = "Its time, as a multiple of jaxkg's. 0 leaves it out."
+PEERS = {
+    "Compiled PyTorch": ("compiled_torch.race", flags.DEFINE_float("torch", 4, _LIMIT)),
+    "PyKEEN": ("pykeen_loops.race", flags.DEFINE_float("pykeen", 20, _LIMIT)),
+}
 PLOT = flags.DEFINE_string("plot", None, "A picture to draw the curves in.")
 
 Curve = list[tuple[float, float]]  # Seconds from launch, and validation MRR.
@@ -55,7 +53,7 @@ def our_curve(data: str, seed: int) -> Curve:
     return curve
 
 
-def their_curve(data: str, side: str, seconds: float | None) -> Curve:
+def their_curve(data: str, side: str, seconds: float) -> Curve:
     preset, given = read_config(recipe(data))
     settings = Settings().updated(read_preset(preset) | given | WHOLE_SPLIT)
     precision = on_side("ours.fastest_precision")[0]
@@ -76,18 +74,17 @@ def reached(curve: Curve, target: float) -> float:
 
 def draw(curves: dict[str, dict[str, Curve]], path: str) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     picture = Figure(figsize=(9, 3.2), dpi=120, layout="constrained")
     panels = picture.subplots(1, len(curves), squeeze=False)[0]
     for panel, (data, own) in zip(panels, curves.items(), strict=True):
-        for (name, curve), color in zip(own.items(), "0112", strict=False):
-            style = "o--" if name.startswith("PyTorch,") else "o-"
-            points = zip(*curve, strict=True)
-            panel.plot(*points, style, color=f"C{color}", markersize=3, label=name)
+        for name, curve in own.items():
+            panel.plot(*zip(*curve, strict=True), "o-", markersize=3, label=name)
         panel.axhline(TARGETS[data], color="gray", linewidth=0.8, linestyle=":")
         panel.set(title=data, xscale="log", xlabel="Seconds from launch", ylim=0)
-        panel.xaxis.set_major_formatter("{x:g}")
-        panel.set_xticks([5, 10, 20, 50, 100, 200, 400], minor=False)
+        panel.xaxis.set_major_formatter("{x:,g}")
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.set_xticks([], minor=True)
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Validation MRR")
@@ -110,8 +107,8 @@ def main(_: list[str]) -> None:
         target = TARGETS[data]
         ours = reached(own["jaxkg"], target)
         for name, (side, multiple) in PEERS.items():
-            if name.startswith(tuple(ONLY.value)):
-                own[name] = their_curve(data, side, multiple and multiple * ours)
+            if multiple.value:
+                own[name] = their_curve(data, side, multiple.value * ours)
                 print(data, name, own[name], file=sys.stderr, flush=True)
         for name, curve in own.items():
             seconds, (end, _) = reached(curve, target), curve[-1]

@@ -55,10 +55,8 @@ MODELS = {
     | {"graph.encoder": "rgcn", "model.dim": 100, "graph.blocks": 20},
     "CompGCN": KVSALL | WHOLE | {"graph.encoder": "compgcn"},
 }
-DEFAULT = read_preset("complex") | {"train.penalty_weight": 0.05, "symcl.weight": 0}
+DEFAULT = read_preset("complex") | {"train.penalty_weight": 0.05}
 SYMCL = {"symcl.weight": 0.01, "symcl.hops": 3, "symcl.positives": 100}
-FLOAT32 = {"train.precision": "float32"}
-BFLOAT16 = {"train.precision": "bfloat16"}
 
 
 class Row(NamedTuple):
@@ -71,7 +69,7 @@ class Row(NamedTuple):
     ours: str = "ours.time_steps"
 
 
-_TORCH, _PLAIN = "compiled_torch.time_steps", "ours.time_steps"
+_PLAIN = "ours.time_steps"
 ROWS = [
     *(
         Row(name.lower(), name, values, "PyKEEN", "pykeen_loops.time_steps")
@@ -85,9 +83,16 @@ ROWS = [
         "pykeen_loops.time_ranking",
         ours="ours.time_ranking",
     ),
-    Row("torch", "ComplEx", COMPLEX, "PyTorch, bfloat16", _TORCH, COMPLEX | BFLOAT16),
-    Row("torch", "ComplEx, float32", COMPLEX | FLOAT32, "PyTorch, float32", _TORCH),
+    Row("torch", "ComplEx", COMPLEX, "Compiled PyTorch", "compiled_torch.time_steps"),
     Row("floor", "ComplEx", COMPLEX, "Its bare products", "ours.time_products"),
+    Row(
+        "floor",
+        "Filtered ranks of the test set",
+        COMPLEX,
+        "Its bare products",
+        "ours.time_ranking_products",
+        ours="ours.time_ranking",
+    ),
     Row("floor", "The default", DEFAULT, "Its bare products", "ours.time_products"),
     *(
         Row("symcl", f"{title}, SymCL", base | SYMCL | more, "No SymCL", _PLAIN, base)
@@ -116,12 +121,13 @@ def measured(function: str, settings: Settings) -> tuple[Timing, float]:
 
 def main(_: list[str]) -> None:
     lines, ratios = [], []
+    base = Settings().updated({"train.precision": on_side("ours.fastest_precision")[0]})
     for row in (row for row in ROWS if row.case in ONLY.value):
         sides = [
-            measured(row.ours, Settings().updated(row.values)),
-            measured(row.theirs, Settings().updated(row.their_values or row.values)),
+            measured(row.ours, base.updated(row.values)),
+            measured(row.theirs, base.updated(row.their_values or row.values)),
         ]
-        calls = 1 if row.case == "ranking" else LONG_RUN
+        calls = 1 if row.ours == "ours.time_ranking" else LONG_RUN
         (ours, _), (theirs, _) = sides
         whole = [calls * side.seconds + side.warm_up for side in (ours, theirs)]
         ratio = theirs.seconds / ours.seconds

@@ -19,23 +19,20 @@ def read(data: str) -> Dataset:
 
 
 class Course:
-    """A peer's training, which ends after some steps or at some seconds from launch.
+    """A peer's training, which ends at some seconds from launch.
 
     It keeps the weights at even intervals, to be ranked off the peer's clock.
     """
 
-    def __init__(self, launched: float, steps: int, seconds: float | None) -> None:
+    def __init__(self, launched: float, seconds: float) -> None:
         self.snapshots: list[tuple[float, Tables]] = []
-        self._launched, self._steps, self._seconds = launched, steps, seconds
-        self._taken, self._first = 0, 0.0
+        self._launched, self._seconds, self._first = launched, seconds, 0.0
 
     def stepped(self, tables: Callable[[], Tables]) -> float:
         """Notes a step, and gives the share of the course that is left."""
-        now, self._taken = time.time() - self._launched, self._taken + 1
+        now = time.time() - self._launched
         self._first = self._first or now
-        done = self._taken / self._steps
-        if self._seconds:
-            done = (now - self._first) / max(self._seconds - self._first, 1e-9)
+        done = (now - self._first) / max(self._seconds - self._first, 1e-9)
         if done * _SNAPSHOTS >= len(self.snapshots) + 1:
             kept = tables()  # Waits for the device.
             self.snapshots.append((time.time() - self._launched, kept))

@@ -122,11 +122,10 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
 
 
 def race(
-    data: str, settings: Settings, launched: float, seconds: float | None
+    data: str, settings: Settings, launched: float, seconds: float
 ) -> list[tuple[float, Tables]]:
     trainer, train, left = Trainer(data, settings), settings.train, 1.0
-    steps = train.epochs * (len(trainer.facts) // train.batch_size)
-    course = Course(launched, steps, seconds)
+    course = Course(launched, seconds)
     while left:
         trainer.rate.fill_(left * train.learning_rate)
         trainer.step()

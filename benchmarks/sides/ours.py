@@ -5,10 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from harness import Timing, seconds_of, summarised, timed
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
+from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.products import product
 from jaxkg.runs.choices import choose_link_settings
 from jaxkg.runs.hardware import fastest_precision as fastest_precision
@@ -70,6 +72,16 @@ def time_ranking(data: str, settings: Settings, rounds: int) -> Timing:
         setup.evaluator.ranks(setup.encode(model), dataset.test)
 
     return summarised([seconds_of(once) for _ in range(1 + rounds)])
+
+
+def time_ranking_products(data: str, settings: Settings, rounds: int) -> Timing:
+    """Ranking's floor: each distinct query against all entities, in float32."""
+    dataset, dim, block = read(data), settings.model.dim, 1024
+    asked = with_inverses(dataset.test, len(dataset.relations))[:, :2]
+    operands = jnp.ones((block, dim)), jnp.ones((dim, len(dataset.entities)))
+    multiply = jax.jit(product)
+    seconds = timed(lambda: multiply(*operands).block_until_ready(), 4 * rounds).seconds
+    return Timing(seconds * len(np.unique(asked, axis=0)) / block)
 
 
 def validate(data: str, settings: Settings, snapshots: list[Tables]) -> list[float]:

@@ -181,7 +181,7 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
 def race(
     data: str, settings: Settings, launched: float, seconds: float
 ) -> list[tuple[float, Tables]]:
-    course = Course(launched, 1, seconds)
+    course = Course(launched, seconds)
 
     def tables(model: Any) -> Tables:
         both = model.entity_representations[0](), model.relation_representations[0]()

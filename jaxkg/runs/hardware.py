@@ -14,7 +14,8 @@ def hardware() -> str:
         return f"{jax.device_count()} × {device.device_kind}"
     usable = getattr(os, "sched_getaffinity", None)  # Linux has it.
     cores = len(usable(0)) if usable else os.cpu_count()
-    return f"{cores} × {_processor().get('model name', platform.machine())} core"
+    name = _processor().get("model name", platform.machine())
+    return f"{cores} × {name} core" + " with BF16" * (fastest_precision() == "bfloat16")
 
 
 def fastest_precision() -> str:
