@@ -4,9 +4,9 @@
     python benchmarks/tower_step.py --memory --config=configs/wn18rr/simkgc.toml
 
 Both sides get the same queries and distinct entities, with dropout, clipping and AdamW.
-PyTorch is given its tokens ready, sorted by length into buckets, and its best of
-float32 and bfloat16. With --memory nothing is run: it prints what the compiler says
-that jaxkg's step would hold on a device of --gigabytes.
+PyTorch is given its tokens ready, sorted by length into buckets, and bfloat16
+where the hardware has it. With --memory nothing is run: it prints what the compiler
+says that jaxkg's step would hold on a device of --gigabytes.
 """
 
 import functools
@@ -158,8 +158,8 @@ def main(_: list[str]) -> None:
     steps, state, batches = our_step(setup)
     ours = time_ours(steps, state)
     sides = {f"jaxkg, {train.precision}": ours}
-    for name, narrow in {"bfloat16": True, "float32": False}.items():
-        sides[f"transformers, {name}"] = time_torch(setup, batches, narrow)
+    for name in dict.fromkeys([train.precision, "float32"]):
+        sides[f"transformers, {name}"] = time_torch(setup, batches, name == "bfloat16")
     rows = [
         [name, side.seconds, f"{side.warm_up:.1f}", side.seconds / ours.seconds]
         for name, side in sides.items()
