@@ -3,7 +3,6 @@
 import importlib
 import multiprocessing
 import os
-import re
 import resource
 import statistics
 import subprocess
@@ -138,7 +137,8 @@ def markdown(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def fill(page: Path, name: str, text: str) -> None:
     """Replaces what stands between a page's `<!-- name -->` and `<!-- end -->`."""
-    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    filled, count = place.subn(lambda _: f"{text.strip()}\n", page.read_text("utf-8"))
-    assert count == 1, f"{page} has no place for {name}."
-    page.write_text(filled, "utf-8")
+    start, end = f"<!-- {name} -->\n", "<!-- end -->"
+    before, rest = page.read_text("utf-8").split(start)
+    page.write_text(
+        f"{before}{start}{text.strip()}\n{rest[rest.index(end) :]}", "utf-8"
+    )

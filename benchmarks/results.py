@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from absl import app, flags
+from absl import app, flags, logging
 from harness import ROOT, fill, markdown
 
 import jaxkg
@@ -91,7 +91,7 @@ class Sweep:
 
 
 def shown(value: float | None, sign: str = "", digits: int = 3) -> str:
-    text = "" if value is None else f"{value:{sign}.{digits}f}"
+    text = "" if value is None else f"{value:{sign}z.{digits}f}"
     return text.replace("0.", ".", text.lstrip("+-")[:1] == "0").replace("-", "−")
 
 
@@ -115,7 +115,7 @@ def published(group: str) -> Row:
     return read_published(CONFIGS / f"{group}.toml")
 
 
-def cosines(path: Path) -> str:
+def cosines(path: Path) -> list[float]:
     """The mean cosine of anchors with their positives, and with one another."""
     run, rng = jaxkg.load(path), np.random.default_rng(0)
     graph = run.dataset
@@ -133,8 +133,12 @@ def cosines(path: Path) -> str:
         vectors, known = run.embed(graph.entities.take(ids)), np.ones(len(ids), bool)
     places = places.reshape(2, -1)
     left, right = np.asarray(unit(vectors))[places[:, known[places].all(axis=0)]]
-    near, any_two = (np.sum(left * x, axis=1).mean() for x in (right, right[::-1]))
-    return f"{shown(near, digits=2)} ({shown(any_two, digits=2)})"
+    return [np.sum(left * others, axis=1).mean() for others in (right, right[::-1])]
+
+
+def mean_cosines(runs: Iterable[Path]) -> str:
+    near, any_two = np.mean([cosines(run) for run in runs], axis=0)
+    return f"{shown(near)} ({shown(any_two, digits=2)})"
 
 
 def on_and_off(sweep: Sweep) -> str:
@@ -150,7 +154,7 @@ def on_and_off(sweep: Sweep) -> str:
         ]
         row += [gain(difference, digits), f"{difference['wins']}/{difference['pairs']}"]
         row.append(shown(paper["symcl"][metric] - paper[metric], "+"))
-        rows.append(row + [cosines(min(sweep.runs(v).values())) for v in both])
+        rows.append(row + [mean_cosines(sweep.runs(v).values()) for v in both])
     headers = ["", "Without", "α", "Gain", "Wins", "Published gain"]
     return markdown([*headers, "Cosine without", "Cosine with"], rows)
 
@@ -252,8 +256,9 @@ MAKERS = {
 def main(argv: list[str]) -> None:
     if len(argv) != 2:
         raise app.UsageError("Give the folder that holds the sweeps.")
-    found = Path(argv[1]).glob("*/sweep.json")
-    sweeps = {path.parent.name: Sweep(path.parent) for path in found}
+    logging.set_verbosity(logging.WARNING)
+    found = (Sweep(path.parent) for path in Path(argv[1]).glob("*/sweep.json"))
+    sweeps = {sweep.path.name: sweep for sweep in found if sweep.groups}
     page, firsts = ROOT / "docs" / "results.md", {}
     for table, (name, make) in MAKERS.items():
         is_first = firsts.setdefault(name, table) == table
