@@ -15,6 +15,7 @@ def pytest_configure(config):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Which nohup ignores.
 
 
 @pytest.fixture(scope="session")
