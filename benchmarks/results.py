@@ -19,6 +19,7 @@ from harness import ROOT, fill, markdown
 
 import jaxkg
 from jaxkg.config.files import read_published
+from jaxkg.data.files import counted
 from jaxkg.pipeline.symmetric import WalkSampler
 from jaxkg.products import unit
 from jaxkg.runs.sweeps.file import read_sweep
@@ -82,7 +83,7 @@ class Sweep:
         only += "".join(f" --{n}={v}" for n, v in self.results["changes"].items())
         return (
             f"`jaxkg sweep configs/sweeps/{name}.toml --out=sweeps/{name}{only}`: "
-            f"{len(runs)} trials{failures}, seeds a cell: "
+            f"{counted(len(runs), 'trial')}{failures}, seeds a cell: "
             f"{seeds}, {minutes:.0f} minutes on {hardware}."
         )
 
