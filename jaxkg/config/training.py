@@ -35,6 +35,9 @@ class TrainSettings:
     filter_negatives: bool = setting(
         False, "Never use another training answer of a query as its negative."
     )
+    self_negative: bool = setting(
+        False, "softmax over drawn negatives: always add the query's own entity."
+    )
     corruption: Literal["uniform", "bernoulli"] = setting(
         "uniform",
         "bernoulli weighs a fact's head and tail queries by the relation's tails per "

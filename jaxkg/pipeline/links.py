@@ -38,6 +38,7 @@ class LinkBatch(NamedTuple):
     negatives: Int[np.ndarray, "*batch negatives"] | None = None
     offsets: Float[np.ndarray, "*batch negatives"] | None = None
     known: Bool[np.ndarray, "batch negatives"] | None = None  # True answers among them.
+    selves: Bool[np.ndarray, " batch"] | None = None  # Whose own entity is a negative.
     # KvsAll: each answer's (query, column), padded with a query past the end.
     answers: Int[np.ndarray, "answers 2"] | None = None
     anchors: Int[np.ndarray, " anchors"] | None = None
@@ -230,12 +231,19 @@ class LinkBatches:
                 (*each, self._train.negatives), rng
             )
             batch = batch._replace(negatives=negatives, offsets=offsets)
+            if self._train.self_negative and self._train.loss == "softmax":
+                batch = batch._replace(selves=~self._answers_itself(batch))
         elif self._sampling == "whole" and len(negatives) < self._entity_count:
             batch = batch._replace(negatives=negatives)
         if self._known:
             known = self._known.among(batch.heads, batch.relations, negatives)
             batch = batch._replace(known=known)
         return batch
+
+    def _answers_itself(self, batch: LinkBatch) -> Bool[np.ndarray, " batch"]:
+        if self._known:
+            return self._known.contains(batch.heads, batch.relations, batch.heads)
+        return batch.heads == batch.tails
 
 
 def _indexed(batch: LinkBatch, named: Ids) -> LinkBatch:

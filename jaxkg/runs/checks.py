@@ -14,6 +14,7 @@ _FOR_LINKS = (
     *("train.popular_negatives", "train.filter_negatives", "train.corruption"),
     *("train.weighting", "train.label_smoothing", "train.sharpness", "train.margin"),
     *("train.relation_prediction", "train.patience", "data.train_share"),
+    "train.self_negative",
 )
 _SET_BY_RECIPES = ("symcl.sampler", "symcl.pairs")  # Ready for when SymCL is on.
 _LEAST_FOR_TOWERS = 16
@@ -21,7 +22,7 @@ _ONLY_FOR_TOWERS = ("text.neighbour_names", "text.earlier_batches", "text.rerank
 _NOT_FOR_TOWERS = (
     *("train.regime", "train.negatives", "train.popular_negatives", "train.loss"),
     *("train.filter_negatives", "train.corruption", "train.weighting", "train.penalty"),
-    "train.relation_prediction",
+    *("train.relation_prediction", "train.self_negative"),
 )
 
 
@@ -111,7 +112,10 @@ def _idle(settings: Settings) -> dict[str, str]:
     if not settings.text.model:
         idle |= dict.fromkeys(_named("text.") - {"text.model"}, "no text.model")
     if train.regime in ("1vsall", "kvsall"):
-        idle["train.negatives"] = f"train.regime={train.regime}"
+        drawing = ("train.negatives", "train.self_negative")
+        idle |= dict.fromkeys(drawing, f"train.regime={train.regime}")
+    if train.loss != "softmax":
+        idle["train.self_negative"] = f"train.loss={train.loss}"
     if model.text == "towers":
         unread = _named("model.", *_NOT_FOR_TOWERS) - {"model.text"}
         return idle | dict.fromkeys(unread, "model.text=towers")

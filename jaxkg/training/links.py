@@ -58,16 +58,19 @@ class LinkObjective:
         edges = whole_graph if batch.edges is None else batch.edges
         encoded = model(edges if batch.hidden is None else hide(edges, batch.hidden))
         vectors = encoded.candidates.vectors
-        asked, answers = vectors[batch.heads], encoded.take(batch.tails)
-        queries = encoded.query_from(asked, batch.relations)
+        asked, answers = encoded.take(batch.heads), encoded.take(batch.tails)
+        queries = encoded.query_from(asked.vectors, batch.relations)
         if batch.answers is None:
             positives = encoded.compare_paired(queries, answers)
             each = self._against_negatives(encoded, queries, positives, batch)
+            if batch.selves is not None:  # One more term of the softmax's sum.
+                lead = encoded.compare_paired(queries, asked) - positives
+                each = jnp.logaddexp(each, jnp.where(batch.selves, lead, losses.ABSENT))
         else:
             each = self._kvsall(encoded, queries, batch)
         task_loss = jnp.sum(each * batch.weights)
 
-        triples = encoded.as_triples(asked, batch.relations, answers.vectors)
+        triples = encoded.as_triples(asked.vectors, batch.relations, answers.vectors)
         extras = self._regularisers(encoded, *triples, knobs)
         loss, measured = with_alignment(task_loss, vectors, batch, knobs)
         return loss + jnp.mean(extras, where=batch.weights > 0), measured
@@ -78,6 +81,8 @@ class LinkObjective:
         vectors, bias = encoded.candidates
         ids = jnp.arange(len(vectors)) if batch.negatives is None else batch.negatives
         valid = ids != batch.tails[:, None] if batch.known is None else ~batch.known
+        if batch.selves is not None:  # It is counted exactly, so not when drawn.
+            valid &= ids != batch.heads[:, None]
         offsets = jnp.zeros(ids.shape) if bias is None else bias[ids]
         if self.loss == "softmax" and batch.offsets is not None:
             offsets += batch.offsets

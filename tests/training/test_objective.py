@@ -63,6 +63,9 @@ def equation(settings, batch):
         if batch.negatives is not None:
             own = i if train.regime == "sampled" else ...
             listed, offsets = batch.negatives[own], batch.offsets[own]
+        if train.self_negative:
+            others = listed != head
+            listed, offsets = np.r_[head, listed[others]], np.r_[0, offsets[others]]
         kept = ~np.isin(listed, known if train.filter_negatives else answers)
         tasks.append(task_loss(train, scores, answers, listed[kept], offsets[kept]))
         extras.append(regularisers(train, head, row, tail, relations))
@@ -79,7 +82,8 @@ def equation(settings, batch):
         ("kvsall", "bce", {"label_smoothing": 0.1}),
         ("shared", "softmax", {"popular_negatives": 0.5, "weighting": "frequency"}),
         ("shared", "margin", {"margin": 2.0, "relation_prediction": 0.3}),
-        ("sampled", "softmax", {"filter_negatives": True}),
+        ("shared", "softmax", {"self_negative": True}),
+        ("sampled", "softmax", {"filter_negatives": True, "self_negative": True}),
         ("sampled", "adversarial", {"sharpness": 0.5, "weighting": "subsampling"}),
     ],
 )
@@ -104,3 +108,15 @@ def test_the_loss_of_an_epochs_padded_last_batch(regime, loss, changes):
 
     found = objective(VECTORS, RELATIONS, BIAS, batch)
     assert found == pytest.approx(equation(settings, batch), rel=1e-5)
+
+
+@pytest.mark.parametrize("filtered", [False, True])
+def test_an_entity_that_answers_itself_is_not_its_own_negative(filtered):
+    facts = np.array([[0, 0, 0], [0, 0, 1], [1, 0, 2]], np.int32)
+    train = {"regime": "shared", "negatives": 2, "batch_size": 6, "self_negative": True}
+    settings = plain_settings({"train": train | {"filter_negatives": filtered}})
+    batches = LinkBatches(facts, np.arange(3, dtype=np.int32), 3, 1, settings)
+    batch = batches.over(None)(0)
+
+    spared = np.stack(batch[:3], axis=1)[~batch.selves].tolist()
+    assert sorted(spared) == sorted([[0, 0, 0], [0, 1, 0], *[[0, 0, 1]] * filtered])
