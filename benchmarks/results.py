@@ -22,7 +22,7 @@ from jaxkg.config.files import read_published
 from jaxkg.data.files import counted
 from jaxkg.pipeline.symmetric import WalkSampler
 from jaxkg.products import unit
-from jaxkg.runs.sweeps.file import read_sweep
+from jaxkg.runs.sweeps.file import SweepFile, read_sweep
 from jaxkg.runs.sweeps.folder import SweepFolder
 from jaxkg.runs.sweeps.results import SweepResults, best_variant
 from jaxkg.runs.sweeps.statistics import paired_difference
@@ -33,10 +33,10 @@ PAPERS = {
     "KGE-SymCL, Table 3": ("symcl-classes", "small-classes"),
     "KGE-SymCL, Table 4": ("class-baselines", None),
     "KGE-SymCL, Table 5": ("symcl-links", "small-links"),
-    "KGE-SymCL, Table 6": ("link-baselines", None),
+    "KGE-SymCL, Table 6": ("link-baselines", "small-baselines"),
     "KGE-SymCL, Table 7": ("symcl-simkgc", None),
-    "InductivE, Table 2": ("inductive-all", None),
-    "InductivE, Table 3": ("inductive-unseen", None),
+    "InductivE, Table 2": ("inductive-all", "small-inductive"),
+    "InductivE, Table 3": ("inductive-unseen", "small-inductive"),
 }
 BANDS = {"0": 0, "1 to 3": 1, "4 to 15": 4, "16 to 63": 16, "64 or more": 64}
 TABLES = flags.DEFINE_list("tables", None, "The tables to fill. Default: all.")
@@ -209,31 +209,35 @@ def best_recipes(sweep: Sweep) -> str:
     return markdown(["", "Validation MRR", "MRR", "Hits@1", "Hits@10", "Minutes"], rows)
 
 
+@functools.cache
+def planned(sweep: str) -> SweepFile:
+    return read_sweep(CONFIGS / "sweeps" / f"{sweep}.toml")
+
+
 def is_shrunk(sweep: str, group: str) -> bool:
-    config = read_sweep(CONFIGS / "sweeps" / f"{sweep}.toml").sources[group].config
-    return config.parent.name == "small"
+    return planned(sweep).sources[group].config.parent.name == "small"
 
 
 def papers(sweeps: dict[str, Sweep]) -> str:
     parts = []
     for title, (name, small) in PAPERS.items():
-        planned = read_sweep(CONFIGS / "sweeps" / f"{name}.toml")
+        sources, _, _, options = planned(name)
         rows, datasets = defaultdict(list), {}
-        for group in planned.sources:
+        for group in sources:
             data, _, model = group.partition("/")
             paper, ours = published(group), "not run"
-            metric = (
-                planned.options.get("metric") or ("accuracy", "mrr")["mrr" in paper]
-            )
+            metric = options.get("metric") or ("accuracy", "mrr")["mrr" in paper]
             for source in (small, name):
                 if source in sweeps and (own := sweeps[source].groups.get(group)):
-                    ours = spread(own[0]["test"][sweeps[source].metric])
+                    ours = spread(own[0]["test"][metric])
                     ours += "†" * is_shrunk(source, group)
             datasets[data] = [f"{data}, published", "Ours"]
             rows[model] += [shown(paper.get(metric)), ours]
         headers = [title, *(cell for both in datasets.values() for cell in both)]
         table = markdown(headers, [[model, *cells] for model, cells in rows.items()])
-        parts += [table, *([sweeps[name].note()] if name in sweeps else [])]
+        # A stand-in with a table of its own has its note there.
+        ran = sweeps.keys() & {name, small} - {sweep for sweep, _ in MAKERS.values()}
+        parts += [table, *(sweeps[source].note() for source in sorted(ran))]
     return "\n\n".join(parts)
 
 
@@ -247,6 +251,7 @@ MAKERS = {
     "class variants": ("small-classes", every_variant),
     "variants": ("small-variants", every_variant),
     "sensitivity": ("small-sensitivity", every_variant),
+    "class sensitivity": ("sensitivity-classes", every_variant),
     "unseen": (
         "small-unseen",
         functools.partial(every_variant, metrics=["mrr", "unseen.mrr"]),
