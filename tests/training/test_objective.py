@@ -83,6 +83,7 @@ def equation(settings, batch):
         ("shared", "softmax", {"popular_negatives": 0.5, "weighting": "frequency"}),
         ("shared", "margin", {"margin": 2.0, "relation_prediction": 0.3}),
         ("shared", "softmax", {"self_negative": True}),
+        ("sampled", "softmax", {"filter_negatives": True}),
         ("sampled", "softmax", {"filter_negatives": True, "self_negative": True}),
         ("sampled", "adversarial", {"sharpness": 0.5, "weighting": "subsampling"}),
     ],
