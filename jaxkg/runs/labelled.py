@@ -12,10 +12,10 @@ from jaxtyping import Int
 from jaxkg.data.arrays import flags, indices, strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.reading import looked_up, read_like_training
 from jaxkg.data.triples import LabelledTriples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.reading import looked_up, read_like_training
 from jaxkg.runs.trained import Trained
 
 BLANK = -1  # The place that a query asks about.

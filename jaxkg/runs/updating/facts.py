@@ -14,13 +14,13 @@ from jaxkg.data.details import with_details
 from jaxkg.data.encoding import distinct
 from jaxkg.data.files import counted
 from jaxkg.data.loading import resolve
+from jaxkg.data.reading import ids_of, looked_up
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.answers import KnownAnswers
 from jaxkg.progress import say
 from jaxkg.runs.labelled import read_for
 from jaxkg.runs.link_run import LinkRun
-from jaxkg.runs.reading import ids_of, looked_up
 
 
 class Grown(NamedTuple):
