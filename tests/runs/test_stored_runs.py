@@ -12,12 +12,14 @@ ANSWERS = sorted(Path(__file__).parents[1].glob("stored_runs/*/*.json"))
 
 @pytest.mark.parametrize("path", ANSWERS, ids=lambda p: f"{p.parent.name}-{p.stem}")
 def test_a_stored_run_gives_the_answers_that_it_gave_when_saved(path):
-    run = jaxkg.load(path.with_suffix(""))
+    run, expected = jaxkg.load(path.with_suffix("")), json.loads(path.read_text())
 
-    rows = run.predict(head="g0m0", relation="up", top=3, include_known=True)
+    if run.settings.classifier.method:
+        rows = run.classify("p70")
+    else:
+        rows = run.predict(head="g0m0", relation="up", top=3, include_known=True)
 
-    expected = json.loads(path.read_text())
     for row, then in zip(rows, expected, strict=True):
         assert {name: row[name] for name in then} == pytest.approx(then, abs=1e-4)
     assert run.evaluate()["test"]["count"] > 0
-    assert len(run.history) == 10
+    assert len(run.history) == (0 if run.preset == "wl" else 10)
