@@ -23,7 +23,7 @@ from tabulate import tabulate
 import jaxkg
 from jaxkg.runs import link_data
 from jaxkg.runs.evaluation import Evaluator
-from jaxkg.training.history import History
+from jaxkg.store.history import History
 
 ENTITIES = flags.DEFINE_list("entities", "50000,500000,5000000", "The graphs' sizes.")
 STEPS = flags.DEFINE_integer("steps", 320, "Training steps.")

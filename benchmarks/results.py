@@ -22,10 +22,10 @@ from jaxkg.config.files import read_published
 from jaxkg.data.files import counted
 from jaxkg.pipeline.symmetric import WalkSampler
 from jaxkg.products import unit
-from jaxkg.runs.sweeps.file import SweepFile, read_sweep
-from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.results import SweepResults, best_variant
-from jaxkg.runs.sweeps.statistics import paired_difference
+from jaxkg.sweeps.file import SweepFile, read_sweep
+from jaxkg.sweeps.folder import SweepFolder
+from jaxkg.sweeps.results import SweepResults, best_variant
+from jaxkg.sweeps.statistics import paired_difference
 
 CONFIGS = ROOT / "configs"
 # Each of the papers' tables: its sweep, and the sweep that stands in for it.

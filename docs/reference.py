@@ -23,7 +23,7 @@ from jaxkg.runs.link_run import LinkRun
 from jaxkg.runs.results import Metrics, Result
 from jaxkg.runs.rows import Rows
 from jaxkg.runs.run import Run
-from jaxkg.runs.sweeps.results import SweepResults
+from jaxkg.sweeps.results import SweepResults
 
 PAGE = Path(__file__).with_suffix(".md")
 RETURNED = (

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from jaxkg.reports.page import report
     from jaxkg.runs.build import register_scorer
     from jaxkg.runs.loading import load
-    from jaxkg.runs.sweeps.sweep import sweep
     from jaxkg.runs.train import train
     from jaxkg.runs.updating.update import update
+    from jaxkg.sweeps.sweep import sweep
 
 __all__ = [
     "JaxkgError",
@@ -39,7 +39,7 @@ _HOMES = {
     "load": "runs.loading",
     "register_scorer": "runs.build",
     "report": "reports.page",
-    "sweep": "runs.sweeps.sweep",
+    "sweep": "sweeps.sweep",
     "train": "runs.train",
     "update": "runs.updating.update",
 }

@@ -23,9 +23,9 @@ from jaxkg.config.settings import checked, declarations
 from jaxkg.data.catalogue import RELEASES
 from jaxkg.data.demo import demo_facts
 from jaxkg.models.scorers import SCORERS
-from jaxkg.runs.folder import RunFolder
-from jaxkg.runs.sweeps.file import read_sweep
-from jaxkg.runs.sweeps.grid import checked_grids
+from jaxkg.store.folder import RunFolder
+from jaxkg.sweeps.file import read_sweep
+from jaxkg.sweeps.grid import checked_grids
 
 ROOT = Path(__file__).parent.parent
 each_page = pytest.mark.parametrize(

@@ -23,13 +23,13 @@ from jaxkg.reports.inspection_tables import Inspection
 from jaxkg.reports.samples import sample_answers
 from jaxkg.reports.tables import printable
 from jaxkg.runs.classes.run import ClassRun
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.loading import load
-from jaxkg.runs.results import Result
+from jaxkg.runs.results import Metrics, Result
 from jaxkg.runs.run import Run
-from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.results import SweepResults
-from jaxkg.runs.writing import delivering
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.writing import delivering
+from jaxkg.sweeps.folder import SweepFolder
+from jaxkg.sweeps.results import SweepResults
 
 _MOST_DETAILED = 6
 
@@ -184,7 +184,11 @@ def _entries(runs: Iterable[Any]) -> list[Entry]:
         depth += 1
     opened = {p: run.opened("data", "text", "tensorboard") for p, run in found.items()}
     return [
-        Entry(printable(str(Path(*path.parts[-depth:]))), folder, folder.metrics())
+        Entry(
+            printable(str(Path(*path.parts[-depth:]))),
+            folder,
+            Metrics(folder.metrics()),
+        )
         for path, folder in opened.items()
     ]
 

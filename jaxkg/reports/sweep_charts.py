@@ -5,8 +5,8 @@ from typing import Any
 
 from jaxkg.reports import plots
 from jaxkg.reports.sweep_tables import label, metric_heading, variants_of
-from jaxkg.runs.sweeps.grid import spelled
-from jaxkg.runs.sweeps.results import Row, SweepResults
+from jaxkg.sweeps.grid import spelled
+from jaxkg.sweeps.results import Row, SweepResults
 
 _MOST_DIFFERENCES = 40
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxkg.data.files import counted
 from jaxkg.reports.tables import Table, heading, printable
-from jaxkg.runs.sweeps.grid import BASE, spelled
-from jaxkg.runs.sweeps.results import Row, SweepResults
+from jaxkg.sweeps.grid import BASE, spelled
+from jaxkg.sweeps.results import Row, SweepResults
 
 _MOST_FAILURES = 10
 

@@ -22,7 +22,7 @@ from jaxkg.pipeline.inverses import with_inverses
 from jaxkg.ranking.paired import paired_scores
 from jaxkg.ranking.platt import BASE_RATE, Examples, fit_lines, judged, sigmoid
 from jaxkg.runs.evaluation import Evaluator
-from jaxkg.runs.folder import RunFolder
+from jaxkg.store.folder import RunFolder
 
 Values = Float[np.ndarray, " triples"]
 _FACTS_A_RELATION = 256  # Enough for a mean.

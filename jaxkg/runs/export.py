@@ -15,7 +15,7 @@ from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.rows import column, table_of
 from jaxkg.runs.table_files import write_tables
-from jaxkg.runs.writing import delivering
+from jaxkg.store.writing import delivering
 
 Vectors = Float[np.ndarray, "labels dim"]
 _NUMBERS_AT_ONCE = 2**21

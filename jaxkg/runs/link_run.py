@@ -22,14 +22,14 @@ from jaxkg.runs.answers.table import Layout
 from jaxkg.runs.calibration import Calibration
 from jaxkg.runs.evaluation import Evaluator
 from jaxkg.runs.export import export_vectors
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.labelled import entity_ids, labelled, numbered, read_for
 from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows, table_of
 from jaxkg.runs.run import Run, as_labels
-from jaxkg.runs.stages import load_model
 from jaxkg.runs.texts import encode_texts, stored_setup, text_model
 from jaxkg.runs.trained import Trained
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.stages import load_model
 
 
 class LinkRun(Run):

@@ -11,14 +11,14 @@ from jaxkg.data.dataset import Dataset
 from jaxkg.models.link_predictor import Encoded, LinkPredictor
 from jaxkg.progress import say
 from jaxkg.runs.calibration import calibrate
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.memory import announce_memory
-from jaxkg.runs.stages import Stage
 from jaxkg.runs.tensorboard import tensorboard_log
 from jaxkg.runs.texts import store_text, stored_setup
 from jaxkg.runs.trials import choose_penalty_weight
-from jaxkg.training.history import History
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
+from jaxkg.store.stages import Stage
 from jaxkg.training.links import link_knobs
 from jaxkg.training.loop import Task, fit
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from jaxkg.locations import is_remote
 from jaxkg.runs.classes.run import ClassRun
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_run import LinkRun
+from jaxkg.store.folder import RunFolder
 
 
 def load(path: str | os.PathLike[str]) -> Any:

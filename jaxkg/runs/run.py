@@ -10,9 +10,10 @@ import pyarrow as pa
 from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import copy, located
-from jaxkg.runs.folder import RunFolder
+from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows
-from jaxkg.runs.writing import naming_failure
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.writing import naming_failure
 
 
 def as_labels(entities: Any) -> list[str]:
@@ -29,7 +30,7 @@ class Run:
         self.refitted: bool = folder.manifest()["refitted"]
         self.settings = folder.settings()
         self.dataset = Dataset.load(folder / "data")
-        self.metrics = folder.metrics()
+        self.metrics = Metrics(folder.metrics())
 
     @property
     def path(self) -> Path:

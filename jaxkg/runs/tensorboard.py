@@ -7,8 +7,8 @@ from typing import Any
 
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.folder import RunFolder
-from jaxkg.training.history import History
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
 
 
 def require_tensorboard(settings: Settings) -> None:

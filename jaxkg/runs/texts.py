@@ -10,10 +10,10 @@ from jaxkg.config.text import TextSettings
 from jaxkg.data.arrays import stored_array
 from jaxkg.data.dataset import Dataset
 from jaxkg.progress import say
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.writing import replacing
-from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.store.checkpoints import Checkpoints
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.writing import replacing
 
 Features = Float[np.ndarray, "entities width"]
 _FEATURES, _WRITTEN_LAST = "features.npy", "bert/tokenizer_config.json"

@@ -23,12 +23,12 @@ from jaxkg.runs.classes.job import (
     train_classes,
 )
 from jaxkg.runs.classes.reading import read_class_data, wants_classes
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
 from jaxkg.runs.memory import naming_exhaustion
 from jaxkg.runs.tensorboard import require_tensorboard
+from jaxkg.store.folder import RunFolder
 
 
 class Job(NamedTuple):

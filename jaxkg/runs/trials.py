@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxkg import cluster
 from jaxkg.progress import say
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.store.checkpoints import Checkpoints
+from jaxkg.store.folder import RunFolder
 from jaxkg.training.links import link_knobs
 from jaxkg.training.loop import Task, fit
 

@@ -18,8 +18,8 @@ from jaxkg import cluster, sharding
 from jaxkg.errors import JaxkgError
 from jaxkg.pipeline.blocks import prefetched, spans
 from jaxkg.progress import bar, say
-from jaxkg.training.checkpoints import Checkpoints
-from jaxkg.training.history import History
+from jaxkg.store.checkpoints import Checkpoints
+from jaxkg.store.history import History
 from jaxkg.training.interrupts import deferred_interrupts
 from jaxkg.training.optimizers import Optimizer
 from jaxkg.training.room import bytes_on_device, copies_fit

@@ -8,11 +8,11 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from jaxkg.config.text import TextSettings
+from jaxkg.store.checkpoints import Checkpoints
+from jaxkg.store.history import History
 from jaxkg.text import weights
 from jaxkg.text.features import TextFeatures
 from jaxkg.text.masked_lm import MaskedBatch, MaskedBatches, MaskedLM
-from jaxkg.training.checkpoints import Checkpoints
-from jaxkg.training.history import History
 from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer
 from jaxkg.training.step import Knobs, Measurements

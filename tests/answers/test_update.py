@@ -9,7 +9,7 @@ import jaxkg
 from jaxkg import JaxkgError
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.updating import lesson, start
-from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.store.checkpoints import Checkpoints
 from tests.answers.world import FACTS, triples, write
 
 # "!first" sorts before every old label, and "causes" among the old relations.

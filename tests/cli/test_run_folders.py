@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.store.folder import RunFolder
 from tests import small_graph as cube
 
 

@@ -18,7 +18,7 @@ import numpy as np
 import jaxkg
 from benchmarks.sharded_memory import analysed
 from jaxkg import cluster, sharding
-from jaxkg.training.history import History
+from jaxkg.store.history import History
 from tests import small_graph as cube
 
 COMMON = {

@@ -10,7 +10,7 @@ from etils.epath import backend
 
 import jaxkg
 from jaxkg.locations import is_remote, located
-from jaxkg.runs import locks
+from jaxkg.store import locks
 from tests import small_graph as cube
 from tests.runs.test_reproducibility import interrupt, outcome
 from tests.tiny_bert import write_tiny_bert
@@ -73,7 +73,7 @@ def bucket(tmp_path, monkeypatch):
     monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda _: Bucket())
     monkeypatch.setattr(fsspec, "get_filesystem_class", lambda _: Bucket)
     # Orbax has a client of its own, which would go to the real service.
-    monkeypatch.setattr("jaxkg.training.checkpoints._absolute", on_disk)
+    monkeypatch.setattr("jaxkg.store.checkpoints._absolute", on_disk)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("Connected."))
     monkeypatch.setattr(locks, "BEAT_SECONDS", 0.02)
     monkeypatch.chdir(tmp_path)

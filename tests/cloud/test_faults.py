@@ -11,10 +11,10 @@ import pytest
 
 import jaxkg
 from jaxkg import cluster
-from jaxkg.runs.folder import RunFolder
-from jaxkg.training import checkpoints
-from jaxkg.training.checkpoints import Checkpoints
-from jaxkg.training.history import History
+from jaxkg.store import checkpoints
+from jaxkg.store.checkpoints import Checkpoints
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
 from tests import small_graph as cube
 from tests.runs.test_reproducibility import interrupt, outcome
 

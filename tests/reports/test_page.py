@@ -9,7 +9,7 @@ import pytest
 import jaxkg
 from jaxkg.cli.main import run as command
 from jaxkg.reports import page, plots
-from jaxkg.runs.folder import RunFolder
+from jaxkg.store.folder import RunFolder
 from tests.small_graph import ENTITIES, TEST, TRAIN, VALID, as_labels, train_run
 
 SCRIPT = '</title><script>alert("x")</script>'

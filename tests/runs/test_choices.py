@@ -8,10 +8,10 @@ from jaxkg.data.suitability import suited_preset
 from jaxkg.runs import trials
 from jaxkg.runs.checks import check_link_settings, idle_settings
 from jaxkg.runs.choices import choose_link_settings
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.training.history import History
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
 from tests import small_graph
 
 

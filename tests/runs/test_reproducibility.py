@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg.training.history import History
+from jaxkg.store.history import History
 from jaxkg.training.step import Stepper
 from tests import small_graph as cube
 

@@ -1,9 +1,9 @@
 """A sweep folder with stated scores, and no training."""
 
-from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.grid import checked_grids, variants
-from jaxkg.runs.sweeps.plan import Group, Plan
-from jaxkg.runs.sweeps.results import SweepResults
+from jaxkg.sweeps.folder import SweepFolder
+from jaxkg.sweeps.grid import checked_grids, variants
+from jaxkg.sweeps.plan import Group, Plan
+from jaxkg.sweeps.results import SweepResults
 
 
 def stated(path, grid, score, seeds=3, groups=("",)):

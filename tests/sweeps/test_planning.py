@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import jaxkg
-from jaxkg.runs.sweeps import runner
-from jaxkg.runs.sweeps.grid import checked_grids, variants
+from jaxkg.sweeps import runner
+from jaxkg.sweeps.grid import checked_grids, variants
 
 SWEEPS = sorted(Path(__file__).parents[2].glob("configs/sweeps/*.toml"))
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 import jaxkg
-from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.grid import checked_grids, variants
-from jaxkg.runs.sweeps.results import SweepResults
+from jaxkg.sweeps.folder import SweepFolder
+from jaxkg.sweeps.grid import checked_grids, variants
+from jaxkg.sweeps.results import SweepResults
 from tests.sweeps.records import stated
 
 DIMS = {"model.dim": [2, 4, 6]}

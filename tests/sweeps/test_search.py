@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg.runs.sweeps import search
-from jaxkg.runs.sweeps.grid import checked_grids
+from jaxkg.sweeps import search
+from jaxkg.sweeps.grid import checked_grids
 from tests.reports.test_page import Parsed
 
 pytest.importorskip("optuna")

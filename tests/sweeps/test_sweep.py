@@ -10,9 +10,9 @@ import pytest
 import jaxkg
 from jaxkg.data import loading
 from jaxkg.runs.classes.counts import SubtreeCounts
-from jaxkg.runs.locks import locked
-from jaxkg.runs.sweeps import runner
-from jaxkg.training.history import History
+from jaxkg.store.history import History
+from jaxkg.store.locks import locked
+from jaxkg.sweeps import runner
 from tests import small_graph as cube
 from tests.cloud.test_buckets import bucket  # noqa: F401
 

@@ -9,7 +9,7 @@ import pytest
 from flax import nnx
 
 from jaxkg.errors import JaxkgError
-from jaxkg.training.checkpoints import Checkpoints
+from jaxkg.store.checkpoints import Checkpoints
 from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer
 

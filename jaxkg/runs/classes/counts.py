@@ -14,7 +14,7 @@ from jaxkg.pipeline.receptive import Keys, places_in
 from jaxkg.pipeline.subtrees import Occurrences, Subtrees, degree_features
 from jaxkg.progress import say
 from jaxkg.runs.classes.method import Features, Ids, Method
-from jaxkg.training.history import History
+from jaxkg.store.history import History
 from jaxkg.training.linear import MOST_VALIDATED, validate_head
 
 Sparse: TypeAlias = Any  # A `csr_array`. SciPy is imported late, for a quick start.

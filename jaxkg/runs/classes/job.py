@@ -13,11 +13,11 @@ from jaxkg.runs.classes.method import Method
 from jaxkg.runs.classes.metrics import best_classes, class_metrics
 from jaxkg.runs.classes.networks import Network, RandomNetwork
 from jaxkg.runs.classes.rdf2vec import Rdf2Vec
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.memory import require_room
-from jaxkg.runs.stages import Stage
 from jaxkg.runs.tensorboard import tensorboard_log
-from jaxkg.training.history import History
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
+from jaxkg.store.stages import Stage
 
 METHODS: dict[str | None, type[Method]] = {
     "network": Network,

@@ -16,8 +16,8 @@ from jaxkg.models.classifiers import Classifier
 from jaxkg.pipeline.graph import Graph
 from jaxkg.pipeline.pairs import SymmetricPairs
 from jaxkg.progress import say
+from jaxkg.store.history import History
 from jaxkg.training.alignment import Alpha
-from jaxkg.training.history import History
 from jaxkg.training.linear import Validation, fit_head, validate_head
 from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer

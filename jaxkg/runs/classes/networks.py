@@ -11,8 +11,8 @@ from jaxkg.models.classifiers import GraphClassifier, RandomRGCN
 from jaxkg.pipeline.receptive import Field, input_keys, receptive_field, wired
 from jaxkg.progress import say
 from jaxkg.runs.classes.method import Features, Ids, Method
+from jaxkg.store.history import History
 from jaxkg.training.classes import Pairs, class_objective
-from jaxkg.training.history import History
 from jaxkg.training.loop import Feed
 
 _WEAK, _STRONG = 1e-4, 1e-2  # The L2 penalties that trials choose between.

@@ -9,8 +9,8 @@ from jaxkg.models.classifiers import SkipGram
 from jaxkg.pipeline.resemblance import resembling
 from jaxkg.pipeline.walks import WalkBatch, random_walks, token_count, walk_batch
 from jaxkg.runs.classes.method import Features, Ids, Method
+from jaxkg.store.history import History
 from jaxkg.training.classes import skip_gram_objective
-from jaxkg.training.history import History
 from jaxkg.training.loop import Feed
 
 

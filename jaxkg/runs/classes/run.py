@@ -18,11 +18,11 @@ from jaxkg.runs.classes.job import METHODS, abstract_model, measure
 from jaxkg.runs.classes.method import Features, Ids
 from jaxkg.runs.classes.metrics import best_classes
 from jaxkg.runs.export import export_vectors
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.results import Metrics
 from jaxkg.runs.rows import Rows
 from jaxkg.runs.run import Run, as_labels
-from jaxkg.runs.stages import load_model
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.stages import load_model
 
 
 class ClassRun(Run):

@@ -17,10 +17,10 @@ from jaxkg.pipeline.graph import Graph
 from jaxkg.progress import say
 from jaxkg.runs import paths
 from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.stages import Stage
 from jaxkg.runs.trained import Trained
 from jaxkg.runs.updating.start import paces, starting_model
-from jaxkg.training.history import History
+from jaxkg.store.history import History
+from jaxkg.store.stages import Stage
 from jaxkg.training.loop import Feed, fit
 
 _OLD_PACE = 0.03  # The share of the learning rate at which old weights move.

@@ -19,14 +19,14 @@ from jaxkg.progress import say
 from jaxkg.ranking.metrics import rank_metrics
 from jaxkg.ranking.ranks import filtered_ranks
 from jaxkg.runs.calibration import calibrate
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.link_run import LinkRun
 from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.runs.loading import load
 from jaxkg.runs.memory import naming_exhaustion
-from jaxkg.runs.stages import Stage
 from jaxkg.runs.updating.facts import Grown, grown
 from jaxkg.runs.updating.lesson import learn
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.stages import Stage
 
 
 def update(

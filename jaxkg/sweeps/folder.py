@@ -12,10 +12,10 @@ from typing import Any
 
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import Location, children, located, remove
-from jaxkg.runs.folder import RunFolder, read_json
-from jaxkg.runs.locks import locked
-from jaxkg.runs.sweeps.plan import Group, Plan, Trial
-from jaxkg.runs.writing import delivering
+from jaxkg.store.folder import RunFolder, read_json
+from jaxkg.store.locks import locked
+from jaxkg.store.writing import delivering
+from jaxkg.sweeps.plan import Group, Plan, Trial
 
 FORMAT = 1
 _MANIFEST = "sweep.json"

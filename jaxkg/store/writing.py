@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,15 +35,13 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 @contextlib.contextmanager
 def delivering(path: str | os.PathLike[str]) -> Iterator[Path]:
     """`replacing` for a result, which may go to a bucket, and one process writes."""
-    from jaxkg import cluster  # It loads JAX, which `inspect` does without.
-
-    if cluster.is_first() and not is_remote(path):
+    if _is_writer() and not is_remote(path):
         with replacing(path) as draft:
             yield draft
         return
     with naming_failure(path), tempfile.TemporaryDirectory() as scratch:
         yield (draft := Path(scratch, Path(path).name))
-        if cluster.is_first():
+        if _is_writer():
             copy(draft, located(path))
 
 
@@ -52,3 +51,8 @@ def naming_failure(target: Location) -> Iterator[None]:
         yield
     except OSError as error:
         raise JaxkgError(f"Cannot write {target}: {error.strerror or error}.") from None
+
+
+def _is_writer() -> bool:
+    """In a job of many processes only the first writes. This must not load JAX."""
+    return "jax" not in sys.modules or sys.modules["jax"].process_index() == 0

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.sweeps.file import read_sweep
-from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.grid import checked_grids
-from jaxkg.runs.sweeps.inputs import Inputs
-from jaxkg.runs.sweeps.planning import make_plan
-from jaxkg.runs.sweeps.results import SweepResults
-from jaxkg.runs.sweeps.runner import Runner
+from jaxkg.sweeps.file import read_sweep
+from jaxkg.sweeps.folder import SweepFolder
+from jaxkg.sweeps.grid import checked_grids
+from jaxkg.sweeps.inputs import Inputs
+from jaxkg.sweeps.planning import make_plan
+from jaxkg.sweeps.results import SweepResults
+from jaxkg.sweeps.runner import Runner
 
 
 def sweep(

@@ -6,9 +6,9 @@ from typing import Any
 from flax import nnx
 
 from jaxkg import cluster
-from jaxkg.runs.folder import RunFolder
-from jaxkg.training import checkpoints
-from jaxkg.training.history import History
+from jaxkg.store import checkpoints
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
 
 
 class Stage:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jaxkg.runs.sweeps.grid import Values
+from jaxkg.sweeps.grid import Values
 
 
 @dataclass(frozen=True)

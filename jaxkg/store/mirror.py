@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import Location, copy, files_in
-from jaxkg.runs.writing import naming_failure
+from jaxkg.store.writing import naming_failure
 
 
 class Mirror:

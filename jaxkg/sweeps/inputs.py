@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
-from jaxkg.runs.sweeps.plan import Trial
 from jaxkg.runs.train import Job, job_for
+from jaxkg.sweeps.plan import Trial
 
 
 class Read(NamedTuple):

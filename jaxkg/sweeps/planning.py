@@ -12,14 +12,14 @@ from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.locations import fetched
 from jaxkg.progress import say
 from jaxkg.runs.checks import idle_settings
-from jaxkg.runs.sweeps import grid as grids
-from jaxkg.runs.sweeps.file import SweepFile
-from jaxkg.runs.sweeps.grid import BASE, Grid, Range
-from jaxkg.runs.sweeps.inputs import Inputs
-from jaxkg.runs.sweeps.plan import Group, Plan, Trial
-from jaxkg.runs.sweeps.search import default_space, require_optuna
-from jaxkg.runs.sweeps.trial import METRICS
 from jaxkg.runs.tensorboard import require_tensorboard
+from jaxkg.sweeps import grid as grids
+from jaxkg.sweeps.file import SweepFile
+from jaxkg.sweeps.grid import BASE, Grid, Range
+from jaxkg.sweeps.inputs import Inputs
+from jaxkg.sweeps.plan import Group, Plan, Trial
+from jaxkg.sweeps.search import default_space, require_optuna
+from jaxkg.sweeps.trial import METRICS
 
 MOST_TRIALS = 10_000
 

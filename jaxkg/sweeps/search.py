@@ -15,8 +15,8 @@ import numpy as np
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
 from jaxkg.runs.classes.job import METHODS
-from jaxkg.runs.sweeps.folder import Record
-from jaxkg.runs.sweeps.grid import Grid, Range, Values, spelled
+from jaxkg.sweeps.folder import Record
+from jaxkg.sweeps.grid import Grid, Range, Values, spelled
 
 _RANDOM_DRAWS = 5  # Before the sampler has enough trials to learn from.
 _UNPRUNED_TRIALS, _UNPRUNED_VALIDATIONS = 3, 3

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
-from jaxkg.runs.locks import Taken
-from jaxkg.runs.sweeps import search
-from jaxkg.runs.sweeps.folder import Record, SweepFolder
-from jaxkg.runs.sweeps.grid import Grid, spelled
-from jaxkg.runs.sweeps.inputs import Inputs, settings_of
-from jaxkg.runs.sweeps.plan import Group, Plan, Trial
-from jaxkg.runs.sweeps.trial import Pruner, run_trial
+from jaxkg.store.locks import Taken
+from jaxkg.sweeps import search
+from jaxkg.sweeps.folder import Record, SweepFolder
+from jaxkg.sweeps.grid import Grid, spelled
+from jaxkg.sweeps.inputs import Inputs, settings_of
+from jaxkg.sweeps.plan import Group, Plan, Trial
+from jaxkg.sweeps.trial import Pruner, run_trial
 
 _ENDED = ("finished", "pruned", "failed")
 

@@ -17,10 +17,9 @@ from jaxkg.config.files import as_toml, read_config
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import Location, children, is_remote, located, remove
-from jaxkg.runs.locks import locked
-from jaxkg.runs.mirror import Mirror
-from jaxkg.runs.results import Metrics
-from jaxkg.runs.writing import naming_failure, write_text
+from jaxkg.store.locks import locked
+from jaxkg.store.mirror import Mirror
+from jaxkg.store.writing import naming_failure, write_text
 
 FORMAT = 1
 _MANIFEST, _NEXT = "run.json", ".next"
@@ -128,8 +127,8 @@ class RunFolder:
                 data.save(self / "data")
         self.upload()
 
-    def metrics(self) -> Metrics:
-        return Metrics(self.read_json("metrics.json"))
+    def metrics(self) -> dict[str, Any]:
+        return self.read_json("metrics.json")
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         self.write_json("metrics.json", metrics)

@@ -13,13 +13,13 @@ from jaxkg.data.labels import stratified
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.runs.classes.job import METHODS, measure
-from jaxkg.runs.folder import RunFolder
 from jaxkg.runs.hardware import hardware
-from jaxkg.runs.sweeps.folder import Record, SweepFolder
-from jaxkg.runs.sweeps.inputs import Inputs
-from jaxkg.runs.sweeps.plan import Trial
 from jaxkg.runs.train import train_job
-from jaxkg.training.history import History
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.history import History
+from jaxkg.sweeps.folder import Record, SweepFolder
+from jaxkg.sweeps.inputs import Inputs
+from jaxkg.sweeps.plan import Trial
 
 _RANKING = ("mrr", "hits@1", "hits@3", "hits@10")
 # What a sweep records for each kind of run. It chooses by the first, unless told.
@@ -81,7 +81,7 @@ def _measured(
         assert trial.preset
         train_job(job, trial.preset, settings, dataset, run)
     run = run.opened("data", "text", "tensorboard")
-    metrics = dict(run.metrics())
+    metrics = run.metrics()
     if job.kind == "classes":
         metrics["valid"] = _validate_classes(dataset, run.settings())
     record: Record = {"status": "finished", "curve": _curve(run.history())}

@@ -5,10 +5,10 @@ from typing import Any
 
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.runs.results import Result
-from jaxkg.runs.sweeps.folder import SweepFolder
-from jaxkg.runs.sweeps.grid import spelled
-from jaxkg.runs.sweeps.plan import Group, Plan
-from jaxkg.runs.sweeps.statistics import estimate, paired_difference
+from jaxkg.sweeps.folder import SweepFolder
+from jaxkg.sweeps.grid import spelled
+from jaxkg.sweeps.plan import Group, Plan
+from jaxkg.sweeps.statistics import estimate, paired_difference
 
 Row = dict[str, Any]
 

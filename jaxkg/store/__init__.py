@@ -1,0 +1,1 @@
+"""What jaxkg keeps on a disk or in a bucket: run folders, checkpoints and locks."""
