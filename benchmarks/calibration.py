@@ -13,11 +13,11 @@ import numpy as np
 from absl import app, flags
 
 import jaxkg
+from jaxkg.answers.labels import labelled
+from jaxkg.evaluation.calibration import calibrate
+from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.ranking.platt import judged
-from jaxkg.runs.calibration import calibrate
-from jaxkg.runs.evaluation import Evaluator
-from jaxkg.runs.labelled import labelled
-from jaxkg.runs.rows import table_of
+from jaxkg.results.rows import table_of
 
 RUN = flags.DEFINE_string("run", None, "A finished run on codex-s. Default: train one.")
 SPLIT = flags.DEFINE_enum("split", "test", ["test", "valid"], "What to measure on.")

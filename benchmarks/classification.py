@@ -17,13 +17,13 @@ from absl import app, flags
 from sklearn.model_selection import StratifiedKFold
 from tabulate import tabulate
 
+from jaxkg.classify.job import METHODS, choose_class_settings
+from jaxkg.classify.metrics import best_classes
 from jaxkg.config.data import DataSettings
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labelled_loading import load_labelled_graph
-from jaxkg.runs.classes.job import METHODS, choose_class_settings
-from jaxkg.runs.classes.metrics import best_classes
 
 ALL = ["wl", "feat", "rrgcn", "rdf2vec", "rgcn-classifier", "compgcn-classifier"]
 DATASETS = flags.DEFINE_list("datasets", ["aifb", "mutag"], "Names or folders.")

@@ -19,13 +19,13 @@ from harness import markdown
 from torch_geometric.nn import FastRGCNConv, RGCNConv
 from torch_geometric.utils import k_hop_subgraph
 
+from jaxkg.classify.networks import Network
 from jaxkg.config.data import DataSettings
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labelled_loading import load_labelled_graph
-from jaxkg.pipeline.inverses import with_inverses
-from jaxkg.runs.classes.networks import Network
+from jaxkg.graph.signed import with_inverses
 
 STEPS, DIM = 50, 16
 DATASETS = flags.DEFINE_list("datasets", ["aifb", "mutag"], "Names or folders.")

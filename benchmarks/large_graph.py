@@ -21,8 +21,8 @@ from harness import in_fresh_process, peak_gib, write_graph
 from tabulate import tabulate
 
 import jaxkg
+from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.runs import link_data
-from jaxkg.runs.evaluation import Evaluator
 from jaxkg.store.history import History
 
 ENTITIES = flags.DEFINE_list("entities", "50000,500000,5000000", "The graphs' sizes.")

@@ -36,7 +36,7 @@ import jaxkg
 from jaxkg.config.files import preset_names, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.config.text import TextSettings
-from jaxkg.pipeline.symmetric import WalkSampler
+from jaxkg.graph.symmetric import WalkSampler
 
 DATA = flags.DEFINE_string("data", "nell-995", "The benchmark.")
 ONLY = flags.DEFINE_list("only", ["commands", "calls", "steps"], "The tables to make.")

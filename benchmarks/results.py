@@ -20,8 +20,8 @@ from harness import ROOT, fill, markdown
 import jaxkg
 from jaxkg.config.files import read_published
 from jaxkg.data.files import counted
-from jaxkg.pipeline.symmetric import WalkSampler
-from jaxkg.products import unit
+from jaxkg.graph.symmetric import WalkSampler
+from jaxkg.nn.products import unit
 from jaxkg.sweeps.file import SweepFile, read_sweep
 from jaxkg.sweeps.folder import SweepFolder
 from jaxkg.sweeps.results import SweepResults, best_variant

@@ -18,7 +18,7 @@ from pykeen.nn import modules
 from tabulate import tabulate
 from torch import Tensor
 
-from jaxkg.models.scorers import SCORERS
+from jaxkg.nn.scorers import SCORERS
 
 DIM, QUERIES, ENTITIES = 200, 32, 50
 TOLERANCE = 1e-4

@@ -23,11 +23,11 @@ from jaxkg.config.settings import Settings
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.families.embeddings.build import build_link_predictor
+from jaxkg.families.embeddings.choices import choose_link_settings
+from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.ranking import scan
 from jaxkg.ranking.excluded import Excluded
-from jaxkg.runs.build import build_link_predictor
-from jaxkg.runs.choices import choose_link_settings
-from jaxkg.runs.link_setup import LinkSetup
 from jaxkg.training.step import Stepper
 
 DIM, RELATIONS = 128, 200

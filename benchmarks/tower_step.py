@@ -25,9 +25,9 @@ from harness import Timing, markdown, summarised
 from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.loading import load_dataset
-from jaxkg.runs.choices import choose_link_settings
-from jaxkg.runs.texts import text_model
-from jaxkg.runs.tower_setup import TowerSetup
+from jaxkg.families.embeddings.choices import choose_link_settings
+from jaxkg.families.towers.family import TowerSetup
+from jaxkg.text.stored import text_model
 from jaxkg.text.tokens import Rows
 from jaxkg.training.step import Stepper
 
@@ -141,7 +141,7 @@ def time_torch(setup: TowerSetup, batches: list, narrow: bool) -> Timing:
 
 def print_memory(setup: TowerSetup) -> None:
     room = GIGABYTES.value * 1e9
-    with mock.patch("jaxkg.runs.tower_setup.device_bytes", lambda: room):
+    with mock.patch("jaxkg.families.towers.family.device_bytes", lambda: room):
         chunks = setup.task().objective.chunks
         steps, state, _ = our_step(setup)
     memory = steps.lower(state, 1).compile().memory_analysis()

@@ -18,12 +18,12 @@ import numpy as np
 from absl import app, flags
 
 import jaxkg
+from jaxkg.answers.labels import labelled
 from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import SPLITS
 from jaxkg.data.loading import load_dataset
-from jaxkg.runs.labelled import labelled
-from jaxkg.runs.rows import table_of
-from jaxkg.runs.table_files import write_tables
+from jaxkg.results.files import write_tables
+from jaxkg.results.rows import table_of
 
 WORK = flags.DEFINE_string("work", None, "A folder for data and runs.", required=True)
 DATA = flags.DEFINE_string("data", "fb15k-237", "A dataset with three splits.")

@@ -18,10 +18,10 @@ from jaxkg.config.files import preset_names
 from jaxkg.config.settings import Declaration, declarations
 from jaxkg.reports.inspection_tables import Inspection
 from jaxkg.reports.page import Page
-from jaxkg.runs.classes.run import ClassRun
+from jaxkg.results.metrics import Metrics, Result
+from jaxkg.results.rows import Rows
+from jaxkg.runs.class_run import ClassRun
 from jaxkg.runs.link_run import LinkRun
-from jaxkg.runs.results import Metrics, Result
-from jaxkg.runs.rows import Rows
 from jaxkg.runs.run import Run
 from jaxkg.sweeps.results import SweepResults
 

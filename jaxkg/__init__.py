@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxkg.errors import JaxkgError
-    from jaxkg.models.scorers import Scorer
+    from jaxkg.families.embeddings.build import register_scorer
+    from jaxkg.nn.scorers import Scorer
     from jaxkg.reports.inspection import inspect
     from jaxkg.reports.page import report
-    from jaxkg.runs.build import register_scorer
     from jaxkg.runs.loading import load
     from jaxkg.runs.train import train
-    from jaxkg.runs.updating.update import update
+    from jaxkg.runs.update import update
     from jaxkg.sweeps.sweep import sweep
 
 __all__ = [
@@ -34,14 +34,14 @@ __all__ = [
 # Imported on first use, so that `import jaxkg` loads no JAX.
 _HOMES = {
     "JaxkgError": "errors",
-    "Scorer": "models.scorers",
+    "Scorer": "nn.scorers",
     "inspect": "reports.inspection",
     "load": "runs.loading",
-    "register_scorer": "runs.build",
+    "register_scorer": "families.embeddings.build",
     "report": "reports.page",
     "sweep": "sweeps.sweep",
     "train": "runs.train",
-    "update": "runs.updating.update",
+    "update": "runs.update",
 }
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Int, PyTree
 
-from jaxkg.models.sources import has_entity_rows
+from jaxkg.nn.tables import has_entity_rows
 
 LEAST_ROWS = 2**15  # A shorter table is cheaper to copy than to split.
 _AXIS = "devices"

@@ -15,7 +15,7 @@ from jaxkg.config.settings import Settings
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
-from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.training.loop import fit
 
 ENTITIES = [f"g{group}m{member}" for group in range(8) for member in range(6)]

@@ -22,7 +22,7 @@ from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import checked, declarations
 from jaxkg.data.catalogue import RELEASES
 from jaxkg.data.demo import demo_facts
-from jaxkg.models.scorers import SCORERS
+from jaxkg.nn.scorers import SCORERS
 from jaxkg.store.folder import RunFolder
 from jaxkg.sweeps.file import read_sweep
 from jaxkg.sweeps.grid import checked_grids

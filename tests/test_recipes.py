@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import jaxkg
+from jaxkg.classify.job import check_class_settings
 from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings
-from jaxkg.runs.checks import check_link_settings, idle_settings
-from jaxkg.runs.classes.job import check_class_settings
-from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.families.embeddings.checks import check_link_settings, idle_settings
+from jaxkg.families.embeddings.family import LinkSetup
 from tests import small_graph as cube
 from tests.tiny_bert import write_tiny_bert
 

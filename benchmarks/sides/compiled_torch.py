@@ -13,8 +13,8 @@ from torch import Tensor
 
 from jaxkg.config.settings import Settings
 from jaxkg.config.training import TrainSettings
-from jaxkg.pipeline.examples import query_weights
-from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.graph.signed import with_inverses
+from jaxkg.training.examples import query_weights
 from sides import Course, Tables, read
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

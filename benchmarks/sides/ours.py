@@ -10,12 +10,12 @@ from harness import Timing, seconds_of, summarised, timed
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.pipeline.inverses import with_inverses
-from jaxkg.products import product
-from jaxkg.runs.choices import choose_link_settings
-from jaxkg.runs.hardware import fastest_precision as fastest_precision
-from jaxkg.runs.hardware import hardware as hardware
-from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.families.embeddings.choices import choose_link_settings
+from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.graph.signed import with_inverses
+from jaxkg.nn.products import product
+from jaxkg.training.hardware import fastest_precision as fastest_precision
+from jaxkg.training.hardware import hardware as hardware
 from jaxkg.training.loop import fit
 from sides import Tables, read
 

@@ -16,7 +16,7 @@ _MOST_ALIGNED = 2000
 
 def show_rows(rows: Any, out: str | None, as_json: bool) -> None:
     """Never holds more than one part of streamed rows."""
-    from jaxkg.runs.table_files import write_tables
+    from jaxkg.results.files import write_tables
 
     tables = _printed_as_json(rows.tables()) if as_json else rows.tables()
     if out:
@@ -44,8 +44,8 @@ def _printed_as_json(tables: Iterator[Any]) -> Iterator[Any]:
 
 def _print_table(tables: Iterator[Any]) -> None:
     """Aligns a short table. A long one is tab-separated, and printed as it comes."""
-    from jaxkg.runs.rows import Rows
-    from jaxkg.runs.table_files import tab_separated
+    from jaxkg.results.files import tab_separated
+    from jaxkg.results.rows import Rows
 
     first = list(itertools.islice(tables, 2))
     if len(first) == 1 and first[0].num_rows <= _MOST_ALIGNED:

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Int
 
 from jaxkg.data.arrays import numbers
 from jaxkg.data.dataset import Dataset
-from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.graph.signed import with_inverses
 
 _UNLISTED, _UNTYPED = 0, 1
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxkg import sharding
-from jaxkg.products import unit
+from jaxkg.nn.products import unit
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
 

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxkg.models.link_predictor import Encoded
-from jaxkg.pipeline.ragged import padded
+from jaxkg.families.embeddings.model import Encoded
+from jaxkg.graph.ragged import padded
 from jaxkg.ranking.excluded import rounded_up
 from jaxkg.ranking.scan import require_finite
 

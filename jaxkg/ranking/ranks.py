@@ -6,10 +6,10 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxkg.pipeline.answers import KnownAnswers
-from jaxkg.pipeline.blocks import prefetched
-from jaxkg.pipeline.inverses import query_keys
-from jaxkg.pipeline.ragged import expand, padded, places_in_runs
+from jaxkg.background import prefetched
+from jaxkg.graph.index import Graph
+from jaxkg.graph.ragged import expand, padded, places_in_runs
+from jaxkg.graph.signed import query_keys
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
 from jaxkg.ranking.allowed import Allowed
@@ -42,7 +42,7 @@ class Ranks(NamedTuple):
 def filtered_ranks(
     scoring: scan.Scoring,
     questions: Questions,
-    known: KnownAnswers,
+    known: Graph,
     *,
     batch_size: int,
     drop_self: bool = False,
@@ -100,7 +100,7 @@ def _by_query(questions: Questions) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 def frequency_ranks(
     training: Questions,
     questions: Questions,
-    known: KnownAnswers,
+    known: Graph,
     entity_count: int,
     *,
     drop_self: bool = False,
@@ -128,11 +128,11 @@ def frequency_ranks(
 
 
 def _excluded(
-    questions: Questions, known: KnownAnswers, drop_self: bool
+    questions: Questions, known: Graph, drop_self: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distinct (question, candidate) places that do not compete."""
     entities, relations, _ = questions.T
-    rows, columns = known.pairs(entities, relations)
+    rows, columns = known.answers(entities, relations)
     if not drop_self:
         return rows, columns
     selves = np.flatnonzero(~known.contains(entities, relations, entities))

@@ -15,9 +15,9 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxkg import sharding
 from jaxkg.errors import JaxkgError
-from jaxkg.models.rescored import Rescored
-from jaxkg.pipeline.ragged import padded
+from jaxkg.graph.ragged import padded
 from jaxkg.ranking.excluded import Excluded, rounded_up
+from jaxkg.ranking.rescored import Rescored
 
 
 class Scoring(Protocol):

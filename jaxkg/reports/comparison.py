@@ -9,7 +9,7 @@ from typing import Any
 from jaxkg.reports import plots
 from jaxkg.reports.data_charts import ordered_bands
 from jaxkg.reports.tables import Table, headed, heading, printable
-from jaxkg.runs.results import Metrics
+from jaxkg.results.metrics import Metrics
 from jaxkg.store.folder import RunFolder
 
 _MOST_BARS, _MOST_ROWS = 20, 500

@@ -11,7 +11,7 @@ from jaxkg.data.degrees import degrees
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.reports.plots import COLOURS
 from jaxkg.reports.tables import printable
-from jaxkg.runs.classes.run import ClassRun
+from jaxkg.runs.class_run import ClassRun
 
 _MOST_POINTS, _LEAST_POINTS, _MOST_LABELS = 800, 4, 40
 _SIZE, _MARGIN = np.array([960, 560]), np.array([20, 20])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxkg.classify.reading import choose_class_preset
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings, checked
 from jaxkg.data.dataset import SPLITS, Dataset
@@ -17,9 +18,8 @@ from jaxkg.data.loading import prepared, read_as_given
 from jaxkg.data.statistics import statistics
 from jaxkg.data.suitability import suited_preset
 from jaxkg.errors import JaxkgError
-from jaxkg.pipeline.structures import Structures, Walk
+from jaxkg.graph.structures import Structures, Walk
 from jaxkg.reports.inspection_tables import Inspection
-from jaxkg.runs.classes.reading import choose_class_preset
 
 _EXAMPLES = 3
 

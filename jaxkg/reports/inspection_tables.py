@@ -5,7 +5,7 @@ from typing import Any
 from markupsafe import Markup
 
 from jaxkg.reports.tables import Table, headed, heading, printable
-from jaxkg.runs.results import Result
+from jaxkg.results.metrics import Result
 
 _COUNTS = ("entities", "relations", "triples", "duplicates", "self_loops")
 _SPLIT_ROWS = {

@@ -22,9 +22,9 @@ from jaxkg.reports.inspection import describe
 from jaxkg.reports.inspection_tables import Inspection
 from jaxkg.reports.samples import sample_answers
 from jaxkg.reports.tables import printable
-from jaxkg.runs.classes.run import ClassRun
+from jaxkg.results.metrics import Metrics, Result
+from jaxkg.runs.class_run import ClassRun
 from jaxkg.runs.loading import load
-from jaxkg.runs.results import Metrics, Result
 from jaxkg.runs.run import Run
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.writing import delivering

@@ -6,8 +6,8 @@ import numpy as np
 
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.reports.tables import Table, headed, printable
-from jaxkg.runs.classes.run import ClassRun
-from jaxkg.runs.rows import Rows
+from jaxkg.results.rows import Rows
+from jaxkg.runs.class_run import ClassRun
 
 _RELATIONS, _HEADS, _TOP, _ENTITIES = 8, 25, 3, 12
 _LONGEST_NAME = 50

@@ -8,8 +8,8 @@ from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import prepared, read_as_given
 from jaxkg.data.suitability import suited_preset
 from jaxkg.errors import JaxkgError
+from jaxkg.families.paths.family import why_too_large
 from jaxkg.progress import say
-from jaxkg.runs.paths import why_too_large
 
 
 def read_link_data(

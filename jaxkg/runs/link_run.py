@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxkg.answers.answerer import Trained
+from jaxkg.answers.labels import entity_ids, labelled, numbered, read_for
+from jaxkg.answers.predict import Request
+from jaxkg.answers.search import Search
+from jaxkg.answers.similar import similar
+from jaxkg.answers.table import Layout
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Triples
 from jaxkg.data.doubts import held_out_faults
 from jaxkg.data.loading import load_dataset
 from jaxkg.errors import JaxkgError
+from jaxkg.evaluation.calibration import Calibration
+from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.progress import say
-from jaxkg.runs.answers.predict import Request
-from jaxkg.runs.answers.search import Search
-from jaxkg.runs.answers.similar import similar
-from jaxkg.runs.answers.table import Layout
-from jaxkg.runs.calibration import Calibration
-from jaxkg.runs.evaluation import Evaluator
-from jaxkg.runs.export import export_vectors
-from jaxkg.runs.labelled import entity_ids, labelled, numbered, read_for
-from jaxkg.runs.results import Metrics
-from jaxkg.runs.rows import Rows, table_of
+from jaxkg.results.metrics import Metrics
+from jaxkg.results.rows import Rows, table_of
+from jaxkg.results.vectors import export_vectors
 from jaxkg.runs.run import Run, as_labels
-from jaxkg.runs.texts import encode_texts, stored_setup, text_model
-from jaxkg.runs.trained import Trained
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.stages import load_model
+from jaxkg.text.stored import encode_texts, stored_setup, text_model
 
 
 class LinkRun(Run):
@@ -192,7 +192,7 @@ class LinkRun(Run):
         self, data: Any, out: str | os.PathLike[str], **options: Any
     ) -> "LinkRun":
         """Adds facts, and returns the new run. See `jaxkg.update`."""
-        from jaxkg.runs.updating.update import update  # It imports this module.
+        from jaxkg.runs.update import update  # It imports this module.
 
         return update(self, data, out, **options)
 

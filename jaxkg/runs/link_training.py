@@ -8,19 +8,19 @@ import jax
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.models.link_predictor import Encoded, LinkPredictor
+from jaxkg.evaluation.calibration import calibrate
+from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.model import Encoded, LinkPredictor
+from jaxkg.families.embeddings.objective import link_knobs
+from jaxkg.families.embeddings.trials import choose_penalty_weight
 from jaxkg.progress import say
-from jaxkg.runs.calibration import calibrate
-from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.memory import announce_memory
-from jaxkg.runs.tensorboard import tensorboard_log
-from jaxkg.runs.texts import store_text, stored_setup
-from jaxkg.runs.trials import choose_penalty_weight
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
 from jaxkg.store.stages import Stage
-from jaxkg.training.links import link_knobs
+from jaxkg.text.stored import store_text, stored_setup
 from jaxkg.training.loop import Task, fit
+from jaxkg.training.memory import announce_memory
+from jaxkg.training.tensorboard import tensorboard_log
 
 
 def train_links(

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from jaxkg.locations import is_remote
-from jaxkg.runs.classes.run import ClassRun
+from jaxkg.runs.class_run import ClassRun
 from jaxkg.runs.link_run import LinkRun
 from jaxkg.store.folder import RunFolder
 

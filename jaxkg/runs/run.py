@@ -10,8 +10,8 @@ import pyarrow as pa
 from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.locations import copy, located
-from jaxkg.runs.results import Metrics
-from jaxkg.runs.rows import Rows
+from jaxkg.results.metrics import Metrics
+from jaxkg.results.rows import Rows
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.writing import naming_failure
 

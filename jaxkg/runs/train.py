@@ -10,25 +10,25 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxkg.config.files import read_config, read_preset
-from jaxkg.config.settings import Settings, checked
-from jaxkg.errors import JaxkgError
-from jaxkg.locations import fetched
-from jaxkg.progress import say
-from jaxkg.runs.checks import check_link_settings, idle_settings
-from jaxkg.runs.choices import choose_link_settings
-from jaxkg.runs.classes.job import (
+from jaxkg.classify.job import (
     check_class_settings,
     choose_class_settings,
     train_classes,
 )
-from jaxkg.runs.classes.reading import read_class_data, wants_classes
+from jaxkg.classify.reading import read_class_data, wants_classes
+from jaxkg.config.files import read_config, read_preset
+from jaxkg.config.settings import Settings, checked
+from jaxkg.errors import JaxkgError
+from jaxkg.families.embeddings.checks import check_link_settings, idle_settings
+from jaxkg.families.embeddings.choices import choose_link_settings
+from jaxkg.locations import fetched
+from jaxkg.progress import say
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
-from jaxkg.runs.memory import naming_exhaustion
-from jaxkg.runs.tensorboard import require_tensorboard
 from jaxkg.store.folder import RunFolder
+from jaxkg.training.memory import naming_exhaustion
+from jaxkg.training.tensorboard import require_tensorboard
 
 
 class Job(NamedTuple):

@@ -9,10 +9,9 @@ from typing import Any
 from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings, checked
 from jaxkg.errors import JaxkgError, suggestion
+from jaxkg.families.embeddings.checks import idle_settings
 from jaxkg.locations import fetched
 from jaxkg.progress import say
-from jaxkg.runs.checks import idle_settings
-from jaxkg.runs.tensorboard import require_tensorboard
 from jaxkg.sweeps import grid as grids
 from jaxkg.sweeps.file import SweepFile
 from jaxkg.sweeps.grid import BASE, Grid, Range
@@ -20,6 +19,7 @@ from jaxkg.sweeps.inputs import Inputs
 from jaxkg.sweeps.plan import Group, Plan, Trial
 from jaxkg.sweeps.search import default_space, require_optuna
 from jaxkg.sweeps.trial import METRICS
+from jaxkg.training.tensorboard import require_tensorboard
 
 MOST_TRIALS = 10_000
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxkg.errors import JaxkgError, suggestion
-from jaxkg.runs.results import Result
+from jaxkg.results.metrics import Result
 from jaxkg.sweeps.folder import SweepFolder
 from jaxkg.sweeps.grid import spelled
 from jaxkg.sweeps.plan import Group, Plan

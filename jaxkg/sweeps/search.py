@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxkg.classify.job import METHODS
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.classes.job import METHODS
 from jaxkg.sweeps.folder import Record
 from jaxkg.sweeps.grid import Grid, Range, Values, spelled
 

@@ -7,19 +7,19 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jaxkg.classify.job import METHODS, measure
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labels import stratified
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
-from jaxkg.runs.classes.job import METHODS, measure
-from jaxkg.runs.hardware import hardware
 from jaxkg.runs.train import train_job
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
 from jaxkg.sweeps.folder import Record, SweepFolder
 from jaxkg.sweeps.inputs import Inputs
 from jaxkg.sweeps.plan import Trial
+from jaxkg.training.hardware import hardware
 
 _RANKING = ("mrr", "hits@1", "hits@3", "hits@10")
 # What a sweep records for each kind of run. It chooses by the first, unless told.

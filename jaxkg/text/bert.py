@@ -8,8 +8,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxkg.dropout import Dropout
-from jaxkg.products import Linear
+from jaxkg.nn.dropout import Dropout
+from jaxkg.nn.products import Linear
 
 Hidden = Float[Array, "rows length width"]
 PerToken = Int[Array | np.ndarray, "rows length"]

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 from tokenizers import Tokenizer
 
-from jaxkg.pipeline.ragged import expand
+from jaxkg.graph.ragged import expand
 
 _TEXTS_AT_ONCE = 8192  # The tokenizer's results take far more room than their ids.
 SHORTEST_ROW = 32

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxkg.config.training import SymclSettings
-from jaxkg.losses.alignment import mean_cosine
+from jaxkg.nn.losses.alignment import mean_cosine
 from jaxkg.training.step import Knobs, Measurements
 
 

@@ -15,8 +15,8 @@ from flax import nnx
 from jaxtyping import PyTree
 
 from jaxkg import cluster, sharding
+from jaxkg.background import prefetched, spans
 from jaxkg.errors import JaxkgError
-from jaxkg.pipeline.blocks import prefetched, spans
 from jaxkg.progress import bar, say
 from jaxkg.store.checkpoints import Checkpoints
 from jaxkg.store.history import History

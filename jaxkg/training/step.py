@@ -11,7 +11,7 @@ from flax import nnx
 from jaxtyping import Array, Float, PyTree
 
 from jaxkg import sharding
-from jaxkg.models.sources import Features, has_entity_rows
+from jaxkg.nn.tables import Features, has_entity_rows
 from jaxkg.training.optimizers import Optimizer
 
 Measurements = dict[str, Float[Array, ""]]
@@ -135,7 +135,7 @@ def _first_optimizer_state(optimizer: Optimizer, params: nnx.State) -> PyTree:
 
 
 def _matmul_precision(precision: str) -> str:
-    # On a CPU only the products that go through `jaxkg.products` heed it.
+    # On a CPU only the products that go through `jaxkg.nn.products` heed it.
     if precision == "float32":
         return "float32"
     return "BF16_BF16_F32" if jax.default_backend() == "gpu" else "bfloat16"

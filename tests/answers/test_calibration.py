@@ -7,10 +7,10 @@ from scipy.special import expit
 from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import load_dataset
-from jaxkg.pipeline.corruptions import corruptions
+from jaxkg.evaluation.calibration import calibrate
+from jaxkg.evaluation.evaluator import Evaluator
+from jaxkg.graph.corruptions import corruptions
 from jaxkg.ranking.platt import Examples, fit_lines, judged
-from jaxkg.runs.calibration import calibrate
-from jaxkg.runs.evaluation import Evaluator
 from tests.answers.world import FACTS, MISSING, triples, write
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxkg
 from jaxkg import JaxkgError
-from jaxkg.runs.answers import missing, queries
+from jaxkg.answers import missing, queries
 from tests.answers.world import (
     DISEASES,
     DRUGS,

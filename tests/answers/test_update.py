@@ -7,8 +7,9 @@ from flax import nnx
 
 import jaxkg
 from jaxkg import JaxkgError
-from jaxkg.runs.link_setup import LinkSetup
-from jaxkg.runs.updating import lesson, start
+from jaxkg.families.embeddings import growing as start
+from jaxkg.families.embeddings import updating as lesson
+from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.store.checkpoints import Checkpoints
 from tests.answers.world import FACTS, triples, write
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.store.folder import RunFolder
 from tests import small_graph as cube
 

@@ -71,7 +71,9 @@ def write_inputs(folder):
     return folder
 
 
-@mock.patch("jaxkg.runs.build._MOST_DRAWN_AT_ONCE", 1)  # As for a large table.
+@mock.patch(
+    "jaxkg.families.embeddings.build._MOST_DRAWN_AT_ONCE", 1
+)  # As for a large table.
 def train(folder, case, out):
     preset, settings = CASES[case]
     text = {"text.model": folder / "bert"} if "text.model" in settings else {}

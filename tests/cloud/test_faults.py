@@ -88,7 +88,7 @@ def test_the_model_is_saved_before_evaluation_and_retrained_only_if_damaged(
     unbroken, cube_folder, tmp_path, monkeypatch, capsys
 ):
     with monkeypatch.context() as patch:
-        patch.delattr("jaxkg.runs.evaluation.Evaluator.metrics")
+        patch.delattr("jaxkg.evaluation.evaluator.Evaluator.metrics")
         for _ in ("trains", "does not"):
             capsys.readouterr()
             with pytest.raises(AttributeError):
@@ -154,7 +154,7 @@ def test_without_room_for_copies_the_best_weights_lie_on_disk(
     scores = [row["valid_mrr"] for row in expected.history]
     assert scores.index(max(scores)) < 4  # Before the interruption.
     monkeypatch.setattr("jaxkg.training.room.host_bytes", lambda: 30_000)
-    monkeypatch.setattr("jaxkg.runs.memory.device_bytes", lambda: 2**30)
+    monkeypatch.setattr("jaxkg.training.memory.device_bytes", lambda: 2**30)
     monkeypatch.delattr("jaxkg.training.loop._copy")
     interrupt(cube_folder, tmp_path, changes, blocks=9)
     assert len([*tmp_path.glob("checkpoints/fit/best-*")]) == 1

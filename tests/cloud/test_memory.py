@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxkg.errors import JaxkgError
-from jaxkg.runs.memory import announce_memory
+from jaxkg.training.memory import announce_memory
 from tests import small_graph as cube
 
 SHARED = {"model.dim": 128, "train.regime": "shared", "train.negatives": 1024}

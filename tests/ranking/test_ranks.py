@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jaxkg.errors import JaxkgError
-from jaxkg.pipeline.answers import KnownAnswers
-from jaxkg.pipeline.inverses import with_inverses
+from jaxkg.graph.index import Graph
+from jaxkg.graph.signed import with_inverses
 from jaxkg.ranking import scan
 from jaxkg.ranking.excluded import Excluded
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 TRIPLES = RNG.integers(0, (ENTITIES, RELATIONS, ENTITIES), (300, 3), np.int32)
 TRIPLES[:3, 2] = TRIPLES[:3, 0]
 QUESTIONS = with_inverses(TRIPLES[:35], RELATIONS)
-KNOWN = KnownAnswers(TRIPLES, ENTITIES, RELATIONS)
+KNOWN = Graph(TRIPLES, ENTITIES, RELATIONS)
 
 
 class Dot(NamedTuple):
@@ -86,7 +86,7 @@ def test_identical_vectors_tie_whatever_the_block(count, block):
     vector, relation = np.random.default_rng(1).standard_normal((2, 1, 67), np.float32)
     model = Dot(np.repeat(vector, count, axis=0), relation)
     questions = np.int32([[0, 0, answer] for answer in (0, 2, count - 1)])
-    nothing = KnownAnswers(questions[:0], count, 1)
+    nothing = Graph(questions[:0], count, 1)
     ranks = filtered_ranks(model, questions, nothing, batch_size=8, block=block)
     assert set(ranks.optimistic) == {1} and set(ranks.pessimistic) == {count}
     assert rank_metrics(ranks.mean)["mrr"] == pytest.approx(2 / (count + 1))

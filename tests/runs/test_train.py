@@ -11,8 +11,8 @@ import pytest
 import jaxkg
 from jaxkg.config.data import DataSettings
 from jaxkg.data.loading import load_dataset
-from jaxkg.runs.evaluation import Evaluator
-from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.evaluation.evaluator import Evaluator
+from jaxkg.families.embeddings.family import LinkSetup
 from tests import small_graph as cube
 
 FACTS = cube.as_labels(cube.TRAIN)

@@ -8,8 +8,8 @@ import jax
 import pytest
 
 import jaxkg
+from jaxkg.classify.counts import SubtreeCounts
 from jaxkg.data import loading
-from jaxkg.runs.classes.counts import SubtreeCounts
 from jaxkg.store.history import History
 from jaxkg.store.locks import locked
 from jaxkg.sweeps import runner

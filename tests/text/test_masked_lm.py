@@ -10,7 +10,7 @@ from jaxkg.config.text import TextSettings
 from jaxkg.errors import JaxkgError
 from jaxkg.text.features import TextFeatures
 from jaxkg.text.masked_lm import MaskedBatches, MaskedLM
-from jaxkg.training.masked_lm import objective, tune
+from jaxkg.text.tuning import objective, tune
 from tests.tiny_bert import (
     VOCABULARY,
     WORDS,

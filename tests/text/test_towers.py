@@ -14,10 +14,10 @@ from jaxkg.config.settings import Settings
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
-from jaxkg.runs import tower_setup
-from jaxkg.runs.texts import text_model
-from jaxkg.runs.tower_setup import TowerSetup
-from jaxkg.text.tower_batches import TowerBatches
+from jaxkg.families.towers import family as tower_setup
+from jaxkg.families.towers.batches import TowerBatches
+from jaxkg.families.towers.family import TowerSetup
+from jaxkg.text.stored import text_model
 from jaxkg.training import loop
 from tests.tiny_bert import VOCABULARY, WORDS, NumpyBert, sentences, write_tiny_bert
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkg.runs.link_setup import LinkSetup
+from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.training.loop import Feed, fit
 from tests import small_graph as cube
 

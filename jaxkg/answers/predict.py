@@ -1,0 +1,144 @@
+"""`predict`: from what a user gives to the search that answers it."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jaxkg.answers import missing
+from jaxkg.answers.answerer import Trained
+from jaxkg.answers.labels import BLANK, entity_ids, numbered, read_for
+from jaxkg.answers.queries import answered, in_parts, require_one_blank
+from jaxkg.answers.search import Found, Ids, Search
+from jaxkg.answers.table import Layout
+from jaxkg.background import prefetched
+from jaxkg.data.triples import read_labels
+from jaxkg.errors import JaxkgError
+from jaxkg.evaluation.calibration import Calibration
+from jaxkg.graph.ragged import places_in_runs
+from jaxkg.progress import say
+from jaxkg.results.rows import Rows
+
+
+@dataclass(frozen=True)
+class Request:
+    """What every form of `predict` shares."""
+
+    trained: Trained
+    calibration: Calibration
+    top: int
+    candidates: Any
+    include_known: bool
+    evidence: bool
+    new_text: bool
+
+    def one(
+        self,
+        head: str | None,
+        relation: str | None,
+        tail: str | None,
+        head_text: str | None,
+        tail_text: str | None,
+    ) -> Rows:
+        """A query if two are given; with fewer, the likeliest missing facts."""
+        ends, trained = {0: (head, head_text), 2: (tail, tail_text)}, self.trained
+        given = [place for place, forms in ends.items() if forms != (None, None)]
+        query = np.full(3, BLANK)
+        if relation is not None:
+            query[1] = self.trained.dataset.relations.id_of(relation)
+        if relation is not None and len(given) == 2:
+            raise JaxkgError(
+                "Leave out the one of head, relation and tail that you ask about. To "
+                "judge a whole triple, use jaxkg score."
+            )
+        if len(given) == 2 and self.candidates is not None:
+            raise JaxkgError("Candidates are entities, but this asks for a relation.")
+        for place in given:
+            label, text = ends[place]
+            if label is not None and text is not None:
+                raise JaxkgError("Give an entity by its label or by a text, not both.")
+            is_text = self.new_text or label is None
+            trained, (query[place],) = entity_ids(
+                trained, [label or text or ""], is_text
+            )
+        search = self._search(trained)
+        if (query == BLANK).sum() == 1:
+            found = answered(search, query[None], self.top)
+        else:
+            found = self._missing(search, *query)
+        if not len(found.triples):
+            say(
+                "No answer is left once known facts, the entity itself, and any that "
+                "types or candidates rule out are set aside. Try --include_known."
+            )
+        layout = self._layout(search, search.trained.dataset, False)
+        return Rows(layout.table(found), layout.note)
+
+    def many(
+        self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None
+    ) -> Rows:
+        """Checks every query now, and answers them as the rows are read."""
+        triples = read_for(self.trained, source, settings)
+        search = self._search(self.trained)
+        trained, queries, shown = numbered(
+            search.trained,
+            triples,
+            queries=True,
+            new_text=self.new_text,
+            keep_unknown=keep_unknown,
+        )
+        require_one_blank(queries, triples.where)
+        layout = self._layout(self._narrowed(search, trained), shown, keep_unknown)
+
+        def table(part: slice) -> tuple[pa.Table, int]:
+            asked = queries[part]
+            found = answered(layout.search, asked[~layout.is_unknown(asked)], self.top)
+            found = layout.with_unknown(found, asked)
+            numbers = found.queries + part.start + 1
+            ranks = places_in_runs(found.queries) + 1
+            return layout.table(found, query=numbers, rank=ranks), np.sum(ranks == 1)
+
+        def tables() -> Iterator[pa.Table]:
+            unanswered = len(queries)
+            for part, count in prefetched(table, in_parts(len(queries), self.top)):
+                unanswered -= count
+                yield part
+            if unanswered:
+                say(f"The rules left no answer to {unanswered:,} of the queries.")
+
+        return Rows(tables, layout.note)
+
+    def _missing(self, search: Search, head: int, relation: int, tail: int) -> Found:
+        count = len(search.trained.dataset.relations)
+        relations = np.arange(count) if relation == BLANK else np.array([relation])
+        if head != BLANK:
+            return missing.about(search, np.array([head]), relations, self.top)
+        if tail != BLANK:
+            return missing.about(search, np.array([tail]), relations + count, self.top)
+        if search.candidates is None:
+            return missing.anywhere(search, relations, self.top)
+        everyone = dataclasses.replace(search, candidates=None)
+        return missing.about(everyone, search.candidates, relations + count, self.top)
+
+    def _search(self, trained: Trained) -> Search:
+        listed: Ids | None = None
+        if self.candidates is not None:
+            labels = read_labels(self.candidates)
+            trained, listed = entity_ids(trained, labels, self.new_text)
+            listed = np.unique(listed)
+        search = Search(trained, self.calibration, self.include_known, listed)
+        return self._narrowed(search, trained)
+
+    def _narrowed(self, search: Search, trained: Trained) -> Search:
+        """A new phrase is a candidate only if listed, so queries stay independent."""
+        own, listed = len(self.trained.dataset.entities), search.candidates
+        if listed is None and len(trained.dataset.entities) > own:
+            listed = np.arange(own)
+        return dataclasses.replace(search, trained=trained, candidates=listed)
+
+    def _layout(self, search: Search, shown: Any, marks_unknown: bool) -> Layout:
+        own = len(self.trained.dataset.entities)
+        return Layout(search, shown, own, marks_unknown, self.evidence)

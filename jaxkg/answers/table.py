@@ -1,0 +1,80 @@
+"""Answers as a table with labels, names, probabilities and marks."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Bool
+
+from jaxkg.answers import evidence
+from jaxkg.answers.labels import BLANK, labelled
+from jaxkg.answers.search import Found, Search
+from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.ranking.platt import sigmoid
+from jaxkg.results.rows import column, table_of
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of one request, which every part of a stream then shares."""
+
+    search: Search
+    shown: Dataset  # The model's labels, then any that it does not know.
+    own_entities: int  # Later ones are new phrases.
+    marks_unknown: bool = False
+    gives_evidence: bool = False
+
+    @property
+    def note(self) -> str:
+        return str(self.search.calibration) + f" {evidence.NOTE}" * self.gives_evidence
+
+    def is_unknown(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
+        return ~self.search.trained.dataset.has_labels_of(triples)
+
+    def with_unknown(self, found: Found, asked: Triples) -> Found:
+        """Puts back, in their places, the rows that `found` could not be asked."""
+        unknown = self.is_unknown(asked)
+        rows, blank = np.flatnonzero(unknown), np.zeros(unknown.sum(), np.float32)
+        found = found._replace(queries=np.flatnonzero(~unknown)[found.queries])
+        found = Found.joined([found, Found(rows, asked[rows], blank, blank)])
+        return found.take(np.argsort(found.queries, kind="stable"))
+
+    def table(self, found: Found, **leading: np.ndarray) -> pa.Table:
+        search, triples = self.search, found.triples
+        unknown = self.is_unknown(triples)
+        columns: dict[str, Any] = leading | labelled(*self._with_blanks(triples))
+        columns["score"] = column(found.scores, missing=unknown)
+        if search.calibration.quality:
+            columns["probability"] = column(sigmoid(found.odds), missing=unknown)
+        if search.include_known:
+            columns["known"] = search.is_known(triples) & ~unknown
+        if (count := len(search.trained.dataset.entities)) > self.own_entities:
+            new = (triples >= self.own_entities) & (triples < count)
+            columns |= {"new_head": new[:, 0], "new_tail": new[:, 2]}
+        if self.marks_unknown:
+            columns["unknown"] = unknown
+        if self.gives_evidence:
+            for kind in ("paths", "peers"):
+                find = getattr(self._evidence, kind)
+                rows = zip(triples.tolist(), unknown, strict=True)
+                texts: list = [
+                    [] if skipped else find(*triple) for triple, skipped in rows
+                ]
+                columns[f"evidence_{kind}"] = pa.array(texts, pa.list_(pa.string()))
+        return table_of(columns)
+
+    def _with_blanks(self, triples: Triples) -> tuple[Dataset, Triples]:
+        """A query that could not be asked is shown with its "?"."""
+        if not (triples == BLANK).any():
+            return self.shown, triples
+        entities = self.shown.entities.extended(["?"])
+        relations = self.shown.relations.extended(["?"])
+        marks = [v.id_of("?") for v in (entities, relations, entities)]
+        shown = replace(self.shown, entities=entities, relations=relations)
+        return shown, np.where(triples == BLANK, marks, triples)
+
+    @functools.cached_property
+    def _evidence(self) -> evidence.Evidence:
+        return evidence.Evidence(self.search.trained.dataset)

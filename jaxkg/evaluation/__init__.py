@@ -1,0 +1,1 @@
+"""Measuring a link predictor on a dataset: metrics and probabilities."""

@@ -1,0 +1,1 @@
+"""Entity vectors, from a table or frozen text, under graph layers and a scorer."""

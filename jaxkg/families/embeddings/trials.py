@@ -1,0 +1,69 @@
+"""Choosing the penalty's weight, which no one value suits.
+
+Sparse, noisy graphs want a strong penalty and dense, regular ones a weak one. The
+graph's density gives a first guess, and short trials on validation data correct it.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from jaxkg import cluster
+from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.objective import link_knobs
+from jaxkg.progress import say
+from jaxkg.store.checkpoints import Checkpoints
+from jaxkg.store.folder import RunFolder
+from jaxkg.training.loop import Task, fit
+
+_LADDER = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+_SHORTER = 7  # A trial is this many times shorter than the run.
+# A weak penalty learns sooner, so in a short trial it must win by this share.
+_HANDICAP = 0.01
+
+
+def choose_penalty_weight(setup: LinkSetup, task: Task, folder: RunFolder) -> float:
+    """Climbs the ladder from the guess while validation MRR rises.
+
+    The folder keeps each trial's checkpoints and then its result, for a resumed run.
+    """
+    facts, entities = len(setup.dataset.train), len(setup.dataset.entities)
+    guess = 0.01 * (entities**2 / facts) ** 0.25
+    start = best = int(np.argmin(np.abs(np.log(np.divide(_LADDER, guess)))))
+    plan = setup.plan(task)
+    epochs = plan.total_steps // task.steps_per_epoch // _SHORTER
+    if not epochs or task.validate is None:
+        return _LADDER[start]
+    steps = epochs * task.steps_per_epoch
+    plan = dataclasses.replace(plan, total_steps=steps, validate_every=epochs)
+
+    def measured(weight: float) -> float:
+        settings = setup.settings.updated({"train.penalty_weight": weight})
+        _, history = fit(
+            setup.new_model,
+            dataclasses.replace(task, weights=link_knobs(settings)),
+            plan,
+            title="Trial",
+            checkpoints=Checkpoints(folder / "checkpoints" / f"trial-{weight:g}"),
+        )
+        return history.best_score or 0
+
+    def trial(rung: int) -> float:
+        name, results = f"{_LADDER[rung]:g}", folder.manifest().get("trials", {})
+        if name not in results:
+            results[name] = measured(_LADDER[rung])
+            folder.note(trials=results)
+            folder.discard("checkpoints")  # Nothing that trained earlier needs them.
+            cluster.meet()
+        say(f"Trial of penalty weight {name}: validation MRR {results[name]:.4f}")
+        return results[name] * (1 + _HANDICAP) ** rung
+
+    best_score = trial(start)
+    for direction in (-1, 1):
+        while 0 <= (rung := best + direction) < len(_LADDER):
+            if (score := trial(rung)) <= best_score:
+                break
+            best, best_score = rung, score
+        if best != start:
+            break
+    return _LADDER[best]

@@ -1,0 +1,1 @@
+"""SimKGC: two tuned text encoders."""

@@ -1,0 +1,97 @@
+"""The network that ConvE and Conv-TransE share."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from jaxkg.nn.dropout import Dropout
+from jaxkg.nn.products import Linear
+from jaxkg.nn.scorers.base import Queries
+
+MOMENTUM = 0.9
+
+
+class Filters(nnx.Module):
+    """A convolution and its batch norm, as one matrix product over patches.
+
+    The filters are linear, so their outputs' mean and variance follow from the
+    patches' mean and covariance. That spares every pass over the far larger feature
+    maps which a separate batch norm would make, forward and backward.
+    """
+
+    def __init__(self, size: int, channels: int, *, rngs: nnx.Rngs) -> None:
+        init = nnx.initializers.lecun_normal()
+        self.kernel = nnx.Param(init(rngs.params(), (size, channels)))
+        self.scale = nnx.Param(jnp.ones(channels))
+        self.bias = nnx.Param(jnp.zeros(channels))
+        self.mean = nnx.BatchStat(jnp.zeros(channels))
+        self.var = nnx.BatchStat(jnp.ones(channels))
+        self.use_running_average = False
+
+    def __call__(
+        self, patches: Float[Array, "places size"]
+    ) -> Float[Array, "places channels"]:
+        kernel = self.kernel[...]
+        mean, var = self.mean[...], self.var[...]
+        if not self.use_running_average:
+            centre = jnp.mean(patches, axis=0)
+            covariance = (patches - centre).T @ (patches - centre) / len(patches)
+            mean = centre @ kernel
+            var = jax.nn.relu(jnp.sum(kernel * (covariance @ kernel), axis=0))
+            for running, value in ((self.mean, mean), (self.var, var)):
+                change = jax.lax.stop_gradient(value) - running[...]
+                running[...] += (1 - MOMENTUM) * change
+        scale = self.scale[...] * jax.lax.rsqrt(var + 1e-5)
+        return patches @ (kernel * scale) + (self.bias[...] - mean * scale)
+
+
+class Network(nnx.Module):
+    """Image → filters → dense layer, each with batch norm and dropout."""
+
+    def __init__(
+        self,
+        image: tuple[int, int, int],
+        window: tuple[int, int],
+        channels: int,
+        dim: int,
+        *,
+        padding: int,
+        dropouts: tuple[float, float, float],
+        drop_channels: bool,
+        rngs: nnx.Rngs,
+    ) -> None:
+        height, width, planes = image
+        self.window, self.padding = window, padding
+        self.places = (height - window[0] + 1, width + padding - window[1] + 1)
+        self.input_norm = nnx.BatchNorm(planes, momentum=MOMENTUM, rngs=rngs)
+        self.input_dropout = Dropout(dropouts[0], rngs=rngs)
+        self.filters = Filters(window[0] * window[1] * planes, channels, rngs=rngs)
+        self.feature_dropout = Dropout(
+            dropouts[1], broadcast_dims=(1,) if drop_channels else (), rngs=rngs
+        )
+        features = self.places[0] * self.places[1] * channels
+        self.dense = Linear(features, dim, rngs=rngs)
+        self.hidden_dropout = Dropout(dropouts[2], rngs=rngs)
+        self.hidden_norm = nnx.BatchNorm(dim, momentum=MOMENTUM, rngs=rngs)
+
+    def __call__(self, images: Float[Array, "batch height width planes"]) -> Queries:
+        batch = len(images)
+        images = self.input_dropout(self.input_norm(images))
+        sides = (self.padding // 2, self.padding - self.padding // 2)
+        images = jnp.pad(images, [(0, 0), (0, 0), sides, (0, 0)])
+        rows, columns = self.places
+        patches = jnp.concatenate(
+            [
+                images[:, i : i + rows, j : j + columns]
+                for i in range(self.window[0])
+                for j in range(self.window[1])
+            ],
+            axis=-1,
+        )
+        maps = self.filters(patches.reshape(batch * rows * columns, -1))
+        maps = self.feature_dropout(
+            jax.nn.relu(maps).reshape(batch, rows * columns, -1)
+        )
+        hidden = self.hidden_dropout(self.dense(maps.reshape(batch, -1)))
+        return jax.nn.relu(self.hidden_norm(hidden))

@@ -1,0 +1,1 @@
+"""What calls return: rows and metrics that print as tables and save to files."""

@@ -1,1 +1,0 @@
-"""Adding facts, entities and relations to a trained link predictor."""
