@@ -2,7 +2,7 @@
 
     python data_prep/resplit.py --source=cn-100k --out=data/cn-uniform
 
-Repeated triples are merged first, and a triple stays with its mirror image.
+Repeated triples are merged first, and a triple stays with its mirror and inverses.
 """
 
 from dataclasses import replace

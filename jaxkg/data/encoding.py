@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from jaxtyping import Int
 
 from jaxkg.data.arrays import TEXT, numbers
 from jaxkg.data.dataset import Triples
@@ -41,6 +42,19 @@ def keys(triples: Triples, entities: int, relations: int) -> np.ndarray:
         result *= size
         result += column
     return result
+
+
+def rows_of(
+    wanted: Triples, triples: Triples, entities: int, relations: int
+) -> Int[np.ndarray, " wanted"]:
+    """The row of `triples` that equals each wanted triple, or -1."""
+    if not len(triples):
+        return np.full(len(wanted), -1)
+    have, sought = keys(triples, entities, relations), keys(wanted, entities, relations)
+    order = None if (have[1:] >= have[:-1]).all() else np.argsort(have)
+    rows = np.searchsorted(have, sought, sorter=order) % len(have)
+    rows = rows if order is None else order[rows]
+    return np.where(have[rows] == sought, rows, -1)
 
 
 def distinct(triples: Triples, entities: int, relations: int) -> Triples:

@@ -10,10 +10,10 @@ import numpy as np
 from jaxkg.config.data import DataSettings
 from jaxkg.data import catalogue, folders
 from jaxkg.data.arrays import strings
+from jaxkg.data.class_leaks import without_leaks
 from jaxkg.data.files import counted
 from jaxkg.data.labelled_graph import Examples, LabelledGraph
 from jaxkg.data.labels import Labels, read_classes, stratified
-from jaxkg.data.leaks import without_leaks
 from jaxkg.data.loading import merged, read_as_given
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError

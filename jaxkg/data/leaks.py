@@ -1,146 +1,121 @@
-"""Relations that restate the class, from which a model would only copy its answer."""
+"""Facts that restate each other backwards, so that one gives the other away.
 
-from dataclasses import replace
-from typing import NamedTuple
+The mirror of (h, r, t) is (t, r, h). An inverse is (t, s, h), where the graph shows
+that s is r read backwards, as `supplied_by` is `supplies`.
+"""
 
 import numpy as np
-from jaxtyping import Int
+import pyarrow.compute as pc
+from jaxtyping import Bool, Int
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
-from jaxkg.config.data import DataSettings
-from jaxkg.data.dataset import Dataset
-from jaxkg.data.labelled_graph import LabelledGraph
-from jaxkg.data.vocabulary import Vocabulary
-from jaxkg.errors import JaxkgError
+from jaxkg.data.arrays import flags, indices
+from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.encoding import distinct, rows_of
 
-# A neighbour stands for a class if this share of those that have it are of the class.
-PURITY = 0.95
-# Fewer labels than this may line up with some relation by chance.
-LEAST_LABELS = 10
-
-
-class Leak(NamedTuple):
-    relation: int
-    fault: str  # Completes "the relation ...".
-    is_plain: bool  # Too complete to be evidence rather than the answer.
+# A relation implies another if this share of its facts have the other one backwards.
+IMPLIES = 0.8
+# The split is more cautious, since keeping two facts together costs nothing.
+_STAYS_TOGETHER = 0.5
+_LEAST_REVERSED = 5  # Fewer may be chance.
 
 
-def without_leaks(data: LabelledGraph, settings: DataSettings) -> LabelledGraph:
-    """Drops plain leaks and `drop_relations`, but never `keep_relations`."""
-    graph = data.graph
-    dropped, kept = (
-        {_relation_id(name, graph.relations) for name in names or ()}
-        for names in (settings.drop_relations, settings.keep_relations)
-    )
-    if both := graph.relations.take(sorted(dropped & kept)):
-        raise JaxkgError(
-            f"{both[0]!r} is in data.drop_relations and in data.keep_relations."
-        )
-    notes = [f"Left out {name!r}." for name in graph.relations.take(sorted(dropped))]
-    for leak in _find_leaks(graph, data.with_edges(data.train), data.classes):
-        if leak.relation in dropped:
-            continue
-        (name,) = graph.relations.take([leak.relation])
-        if leak.is_plain and leak.relation not in kept:
-            dropped.add(leak.relation)
-            notes.append(
-                f"Left out {name!r}, which {leak.fault}. "
-                "Name it in --data.keep_relations to keep it."
-            )
-        else:
-            notes.append(
-                f"Kept {name!r}, which {leak.fault}. "
-                "Name it in --data.drop_relations to leave it out."
-            )
-    facts = graph.train[~np.isin(graph.train[:, 1], list(dropped))]
-    return replace(data, graph=replace(graph, train=facts)).noting(*notes)
+class Reversals:
+    """How often relations hold backwards of each other, among distinct facts.
 
-
-def _relation_id(name: str, relations: Vocabulary) -> int:
-    """By its label, or by the last part of its IRI."""
-    labels = relations.labels.to_pylist()
-    ending = [label for label in labels if label.endswith((f"#{name}", f"/{name}"))]
-    if name in labels or not ending:
-        return relations.id_of(name)
-    if len(ending) > 1:
-        raise JaxkgError(f"{name!r} may be {' or '.join(ending)}. Give the whole IRI.")
-    return labels.index(ending[0])
-
-
-def _find_leaks(
-    graph: Dataset, examples: Int[np.ndarray, "labelled 2"], classes: Vocabulary
-) -> list[Leak]:
-    """Relations that, in either direction, lead each class to one neighbour.
-
-    One is plain if it leads over half of the entities to their class's own name, or
-    nine in ten to a neighbour that stands for their class. Naming the class of a
-    tenth, or standing for that of half, is worth a remark. A relation that only
-    repeats plain ones, as an inverse does, is plain too.
+    `shares[r, s]` is the share of r's facts (h, t) for which s holds of (t, h).
+    Self-loops are left out.
     """
-    class_of = np.full(len(graph.entities), -1)
-    class_of[examples[:, 0]] = examples[:, 1]
-    sizes = np.bincount(examples[:, 1], minlength=len(classes))
-    names = classes.labels.to_pylist()
-    spellings = [graph.entities.ids(names), graph.entities.ids([*map(_quoted, names)])]
-    shares: dict[int, tuple[bool, float]] = {}
-    for facts in (graph.train, graph.train[:, ::-1]):
-        facts = facts[class_of[facts[:, 0]] >= 0]
-        facts = facts[np.argsort(facts[:, 1], kind="stable")]
-        relations, starts = np.unique(facts[:, 1], return_index=True)
-        for relation, start, stop in zip(
-            relations.tolist(), starts, [*starts[1:], len(facts)], strict=False
-        ):
-            owners, values = class_of[facts[start:stop, 0]], facts[start:stop, 2]
-            named = max(np.sum(ids[owners] == values) for ids in spellings)
-            named /= len(examples)
-            marked = _marked_share(owners, values, sizes)
-            if named >= 0.1 or marked >= 0.5:
-                found = bool(named > 0.5 or marked >= 0.9), max(named, marked)
-                shares[relation] = max(found, shares.get(relation, found))
-    leaks = {
-        r: Leak(r, f"restates the class of {share:.0%} of the training entities", plain)
-        for r, (plain, share) in sorted(shares.items())
-    }
-    for relation in _echoes(graph, [r for r in leaks if leaks[r].is_plain]):
-        leaks[relation] = Leak(
-            relation, "only repeats a restatement of the class", True
+
+    def __init__(self, facts: Triples, entities: int, relations: int) -> None:
+        heads, labels, tails = np.ascontiguousarray(facts.T)
+        self.sizes = np.bincount(labels[heads != tails], minlength=relations)
+        pairs = np.minimum(heads, tails) * np.int64(entities) + np.maximum(heads, tails)
+        directed = 2 * pairs + (heads > tails)
+        directed.sort()
+        two_way = directed[1:][(directed[1:] ^ directed[:-1]) == 1] // 2
+        # The facts whose two entities are also linked the other way: usually few.
+        self.rows = np.flatnonzero(flags(pc.is_in(indices(pairs), indices(two_way))))
+        places = np.searchsorted(two_way, pairs[self.rows])
+        is_up, labels = heads[self.rows] < tails[self.rows], labels[self.rows]
+        up, down = (
+            csr_array(
+                (np.ones(way.sum()), (places[way], labels[way])),
+                (len(two_way), relations),
+            )
+            for way in (is_up, ~is_up)
         )
-    return list(leaks.values())
+        counts = up.T @ down
+        self.counts = (counts + counts.T).tocoo()
+        self.shares = csr_array(self.counts / np.maximum(self.sizes, 1)[:, None])
+
+    def implied_by(self, share: float | np.ndarray = IMPLIES) -> csr_array:
+        """A row for each relation, marking those that imply it backwards.
+
+        Args:
+            share: The least share, for all implied relations or for each.
+        """
+        implying, implied, counts = self.counts.row, self.counts.col, self.counts.data
+        least = np.broadcast_to(share, len(self.sizes))[implied]
+        holds = (counts / self.sizes[implying] >= least) & (counts >= _LEAST_REVERSED)
+        return csr_array(
+            (counts[holds], (implied[holds], implying[holds])), self.counts.shape
+        )
 
 
-def _echoes(graph: Dataset, originals: list[int]) -> list[int]:
-    """The other relations, all of whose facts join entities that these join."""
-    if not originals:
-        return []
-    ends, relations = np.sort(graph.train[:, ::2]).astype(np.int64), graph.train[:, 1]
-    pairs = ends[:, 0] * len(graph.entities) + ends[:, 1]
-    is_new = ~np.isin(pairs, pairs[np.isin(relations, originals)])
-    return np.setdiff1d(relations, [*np.unique(relations[is_new]), *originals]).tolist()
+def reversed_by(
+    triples: Triples, rules: csr_array
+) -> tuple[Int[np.ndarray, " reversed"], Triples]:
+    """Each triple backwards, under each relation that its row of `rules` marks.
+
+    Also gives the row of `triples` that each came from. Self-loops are left out.
+    """
+    chosen = rules[triples[:, 1]].tocoo()
+    backwards = triples[chosen.row, ::-1]
+    backwards[:, 1] = chosen.col
+    kept = backwards[:, 0] != backwards[:, 2]
+    return chosen.row[kept], backwards[kept]
 
 
-def _quoted(name: str) -> str:
-    return f'"{name}"'
+def given_away(dataset: Dataset, triples: Triples) -> Bool[np.ndarray, " triples"]:
+    """Marks the triples that training holds: as they are, mirrored or inverted."""
+    sizes = len(dataset.entities), len(dataset.relations)
+    rules = Reversals(distinct(dataset.known, *sizes), *sizes).implied_by()
+    rows, backwards = reversed_by(triples, rules)
+    found = rows_of(np.concatenate([triples, backwards]), dataset.train, *sizes) >= 0
+    marked = found[: len(triples)]
+    marked[rows[found[len(triples) :]]] = True
+    return marked
 
 
-def _marked_share(
-    owners: Int[np.ndarray, " edges"],
-    values: Int[np.ndarray, " edges"],
-    sizes: Int[np.ndarray, " classes"],
-) -> float:
-    """The share of entities that have the one neighbour that best marks their class."""
-    if sizes.sum() < LEAST_LABELS:
-        return 0.0
-    pairs, counts = np.unique(
-        values.astype(np.int64) * len(sizes) + owners, return_counts=True
-    )
-    values, owners = np.divmod(pairs, len(sizes))
-    totals = np.bincount(values, counts)[values]
-    # With one large class, a neighbour that everyone has is nearly pure too.
-    is_rare_elsewhere = totals - counts <= 0.25 * (sizes.sum() - sizes[owners])
-    marks = (counts >= PURITY * totals) & is_rare_elsewhere & (counts > 1)
-    marked = np.zeros(len(sizes))
-    np.maximum.at(marked, owners[marks], counts[marks])
-    unmarked = (marked == 0) & (sizes > 0)
-    if unmarked.sum() == 1:
-        # Where all other classes are marked, having no mark says as much.
-        return float(marked.sum() / sizes[~unmarked].sum())
-    return float(marked.sum() / sizes.sum())
+def mirror_groups(facts: Triples) -> Int[np.ndarray, " facts"]:
+    """For distinct facts, a number that each shares with its mirror and inverses.
+
+    The automatic split keeps each group on one side. Inverses are told from the facts
+    given, so pass all of them: `mirror_groups(dataset.known)`. The numbers are neither
+    consecutive nor dependent on the order of the rows.
+    """
+    entities, relations = int(facts[:, ::2].max()) + 1, int(facts[:, 1].max()) + 1
+    heads, labels, tails = facts.T
+    groups = labels * np.int64(entities) + np.minimum(heads, tails)
+    groups *= entities
+    groups += np.maximum(heads, tails)
+
+    reversals = Reversals(facts, entities, relations)
+    # In a dense graph, a common relation holds backwards of any other by chance.
+    chance = reversals.sizes / entities**2
+    rules = reversals.implied_by(chance + (1 - chance) * _STAYS_TOGETHER)
+    if rules.nnz == np.count_nonzero(rules.diagonal()):
+        return groups
+    two_way = facts[reversals.rows]
+    own, members = np.unique(groups[reversals.rows], return_inverse=True)
+    rows, backwards = reversed_by(two_way, rules)
+    partners = rows_of(backwards, two_way, entities, relations)
+    links = members[rows[partners >= 0]], members[partners[partners >= 0]]
+    joined = connected_components(
+        csr_array((np.ones(len(links[0])), links), (len(own), len(own))), directed=False
+    )[1]
+    lowest = own[np.unique(joined, return_index=True)[1]]
+    groups[reversals.rows] = lowest[joined[members]]
+    return groups

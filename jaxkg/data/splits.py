@@ -1,20 +1,23 @@
 """Holds triples out for validation and testing.
 
-Each triple draws a lot, and the lowest lots are held out. Triples that must stay
-together draw the same lot, and those that must stay in training draw the highest.
+Each triple gets a random priority, and the lowest are held out. Triples that must stay
+together get the same one, and those that must stay in training get the highest.
 """
 
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow.compute as pc
 from jaxtyping import Bool, UInt64
 
 from jaxkg.config.data import DataSettings
+from jaxkg.data.arrays import flags, indices
 from jaxkg.data.dataset import Triples
 from jaxkg.data.files import counted
+from jaxkg.data.leaks import mirror_groups
 from jaxkg.errors import JaxkgError
 
-Lots: TypeAlias = UInt64[np.ndarray, " triples"]
+Priorities: TypeAlias = UInt64[np.ndarray, " triples"]
 Mask: TypeAlias = Bool[np.ndarray, " triples"]
 
 MOST_HELD_OUT = 20_000
@@ -37,16 +40,16 @@ def split(
 ) -> tuple[Triples, Triples, Triples, str]:
     """Cuts distinct triples into train, valid and test, and says how.
 
-    A triple and its mirror image (tail, relation, head) go to the same part.
+    A triple goes to the same part as its mirror and its inverses.
 
     Args:
-        relations: Only triples of these relations are held out.
+        relations: Only triples of these relations, and their inverses, are held out.
         with_test: If false, only the validation half is cut.
         capped: Whether the default share stops at `MOST_HELD_OUT` triples.
     """
-    eligible = np.ones(len(triples), bool)
+    groups, eligible = mirror_groups(triples), np.ones(len(triples), bool)
     if relations is not None:
-        eligible = np.isin(triples[:, 1], relations)
+        eligible = np.isin(groups, groups[np.isin(triples[:, 1], relations)])
     wanted = max(2, round(int(eligible.sum()) * settings.holdout))
     if capped and settings.holdout == DataSettings.holdout:
         wanted = min(wanted, MOST_HELD_OUT)
@@ -54,15 +57,15 @@ def split(
     wanted = wanted * parts // 2
 
     if settings.split == "entities":
-        lots = _entity_lots(triples, eligible, wanted // parts, seed)
+        priority = _by_entity(triples, eligible, wanted // parts, seed)
     else:
-        lots = _mirrored_lots(triples, seed)
-        lots[~eligible] = _STAYS
+        priority = _hashed(groups, seed)
+        priority[~eligible] = _STAYS
         if settings.split == "seen":
-            _keep_every_label(triples, lots)
-    lots[lots == lots.max()] = _STAYS  # Training is never left empty.
+            _keep_every_label(triples, priority)
+    priority[priority == priority.max()] = _STAYS  # Training is never left empty.
 
-    free = lots[lots != _STAYS]
+    free = priority[priority != _STAYS]
     count = min(len(free), wanted)
     if count:
         free.partition(count - 1)
@@ -71,11 +74,11 @@ def split(
         lowest = np.append(lowest, np.sort(free[free > lowest[0]])[:1])
     if len(np.unique(lowest)) < parts:
         raise _too_few(len(free), len(triples), settings.split)
-    held = lots <= lowest[-1]
+    held = priority <= lowest[-1]
     valid = held
     if with_test:
         middle = lowest[(len(lowest) - 1) // 2]
-        valid = lots <= middle if middle < lowest[-1] else lots < middle
+        valid = priority <= middle if middle < lowest[-1] else priority < middle
     test = held & ~valid
 
     note = f"Held out {counted(int(valid.sum()), 'triple')} to validate"
@@ -99,53 +102,60 @@ def _too_few(possible: int, total: int, kind: str) -> JaxkgError:
     )
 
 
-def _draw(keys: np.ndarray, seed: int) -> Lots:
-    """Equal keys draw equal lots and others never do: SplitMix64's bijective mix."""
-    lots = keys.astype(np.uint64)
-    lots += np.random.SeedSequence(seed).generate_state(1, np.uint64)
+def _hashed(keys: np.ndarray, seed: int) -> Priorities:
+    """Hashes keys to priorities by SplitMix64, under which no two collide."""
+    priority = keys.astype(np.uint64)
+    priority += np.random.SeedSequence(seed).generate_state(1, np.uint64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        lots ^= lots >> np.uint64(shift)
-        lots *= np.uint64(factor)
-    return lots ^ (lots >> np.uint64(31))
+        priority ^= priority >> np.uint64(shift)
+        priority *= np.uint64(factor)
+    return priority ^ (priority >> np.uint64(31))
 
 
-def _mirrored_lots(triples: Triples, seed: int) -> Lots:
-    heads, relations, tails = triples.T
-    entities = int(max(heads.max(), tails.max())) + 1
-    keys = relations.astype(np.int64) * entities + np.minimum(heads, tails)
-    return _draw(keys * entities + np.maximum(heads, tails), seed)
-
-
-def _keep_every_label(triples: Triples, lots: Lots) -> None:
-    """Keeps one triple of each entity and relation in training: its highest lot."""
+def _keep_every_label(triples: Triples, priority: Priorities) -> None:
+    """Keeps one triple of each entity and relation in training: its highest."""
     heads, relations, tails = np.ascontiguousarray(triples.T)
     size = int(triples.max()) + 1
 
-    def extreme(pick: np.ufunc, start: int, *columns: np.ndarray) -> Lots:
+    def extreme(pick: np.ufunc, start: int, *columns: np.ndarray) -> Priorities:
         found = np.full(size, start, np.uint64)
         for column in columns:
-            pick.at(found, column, lots)
+            pick.at(found, column, priority)
         return found
 
+    def keep(rows: Mask) -> None:
+        # A group's triples share their entities but not their relation, so find the
+        # rest of each group by its priority.
+        priority[
+            flags(pc.is_in(indices(priority), indices(np.unique(priority[rows]))))
+        ] = _STAYS
+
     # A label's only triple stays first, so that its other labels need no second one.
-    sides = ((heads, tails), (relations,))
-    for columns in sides:
-        lowest = extreme(np.minimum, int(_STAYS), *columns)
-        alone = lowest == extreme(np.maximum, 0, *columns)
-        for column in columns:
-            lots[alone.take(column)] = _STAYS
-    for columns in sides:
-        highest = extreme(np.maximum, 0, *columns)
-        for column in columns:
-            lots[highest.take(column) == lots] = _STAYS
+    alone = extreme(np.minimum, int(_STAYS), heads, tails)
+    alone = alone == extreme(np.maximum, 0, heads, tails)
+    priority[alone.take(heads) | alone.take(tails)] = _STAYS
+    highest = extreme(np.maximum, 0, relations)
+    alone = (extreme(np.minimum, int(_STAYS), relations) == highest) & (
+        highest < _STAYS
+    )
+    if alone.any():
+        keep(alone.take(relations))
+
+    highest = extreme(np.maximum, 0, heads, tails)
+    priority[(highest.take(heads) == priority) | (highest.take(tails) == priority)] = (
+        _STAYS
+    )
+    highest = extreme(np.maximum, 0, relations)
+    if (rows := (highest.take(relations) == priority) & (priority < _STAYS)).any():
+        keep(rows)
 
 
-def _entity_lots(triples: Triples, eligible: Mask, part: int, seed: int) -> Lots:
-    """Entities draw the lots, and a triple leaves with the first of its two."""
+def _by_entity(triples: Triples, eligible: Mask, part: int, seed: int) -> Priorities:
+    """Entities get the priorities, and a triple takes the lower of its two."""
     ends = triples[:, ::2]
     degrees = np.bincount(ends.ravel())
-    lots = _draw(np.arange(len(degrees)), seed)
+    priority = _hashed(np.arange(len(degrees)), seed)
     # One hub would fill a whole part by itself.
-    lots[degrees > max(part, np.median(degrees[degrees > 0]))] = _STAYS
-    lots[ends[~eligible]] = _STAYS
-    return np.minimum(lots[ends[:, 0]], lots[ends[:, 1]])
+    priority[degrees > max(part, np.median(degrees[degrees > 0]))] = _STAYS
+    priority[ends[~eligible]] = _STAYS
+    return np.minimum(priority[ends[:, 0]], priority[ends[:, 1]])

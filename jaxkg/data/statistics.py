@@ -4,19 +4,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
 
 from jaxkg.data import doubts
 from jaxkg.data.arrays import numbers, strings
 from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.data.degrees import degree_bands, degrees
 from jaxkg.data.encoding import distinct
+from jaxkg.data.leaks import Reversals, reversed_by
 from jaxkg.data.vocabulary import Vocabulary
 
 _MANY = 1.5  # Answers to a query, on average, from which a side counts as N.
-# A relation implies another's mirror image if it has it for this share of its facts,
-# and for too many of them to be chance.
-_IMPLIES, _LEAST_MIRRORS = 0.8, 5
 _HUBS, _LOOKALIKES = 5, 100
 
 
@@ -26,7 +23,7 @@ def statistics(dataset: Dataset) -> dict[str, Any]:
     facts = distinct(dataset.known, entities, relations)
     rows = dataset.duplicates + sum(len(getattr(dataset, split)) for split in SPLITS)
     is_loop = facts[:, 0] == facts[:, 2]
-    mirrors = _Mirrors(facts[~is_loop], entities, relations)
+    mirrors = Reversals(facts, entities, relations)
     return {
         "entities": entities,
         "relations": relations,
@@ -43,31 +40,7 @@ def statistics(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-class _Mirrors:
-    """`shares[r, s]` is the share of r's facts (h, t) for which s holds of (t, h)."""
-
-    def __init__(self, facts: Triples, entities: int, relations: int) -> None:
-        heads, labels, tails = facts.T
-        pairs = np.minimum(heads, tails) * np.int64(entities) + np.maximum(heads, tails)
-        pairs = np.unique(pairs, return_inverse=True)[1]
-        up, down = (
-            csr_array(
-                (np.ones(way.sum()), (pairs[way], labels[way])), (len(facts), relations)
-            )
-            for way in (heads < tails, heads > tails)
-        )
-        both = up.T @ down
-        both = (both + both.T).tocoo()
-        shares = both.data / np.bincount(labels, minlength=relations)[both.row]
-        self.shares = csr_array((shares, (both.row, both.col)), both.shape)
-        holds = (shares >= _IMPLIES) & (both.data >= _LEAST_MIRRORS)
-        # A row for each relation, marking the relations that imply its mirror image.
-        self.implied_by = csr_array(
-            (shares[holds], (both.col[holds], both.row[holds])), both.shape
-        )
-
-
-def _splits(dataset: Dataset, mirrors: _Mirrors) -> dict[str, dict[str, int]]:
+def _splits(dataset: Dataset, mirrors: Reversals) -> dict[str, dict[str, int]]:
     faults = doubts.held_out_faults(dataset)
     in_training = faults["in_training"].has_it
     seen = degrees(dataset.train, len(dataset.entities)) > 0
@@ -75,13 +48,10 @@ def _splits(dataset: Dataset, mirrors: _Mirrors) -> dict[str, dict[str, int]]:
     for split in ("valid", "test"):
         if not len(triples := getattr(dataset, split)):
             continue
-        rules = mirrors.implied_by[triples[:, 1]].tocoo()
-        mirrored = triples[rules.row, ::-1]
-        mirrored[:, 1] = rules.col
-        found = in_training(mirrored) & (mirrored[:, 0] != mirrored[:, 2])
-        is_same = rules.col == triples[rules.row, 1]
+        rows, backwards = reversed_by(triples, mirrors.implied_by())
+        found, is_same = in_training(backwards), backwards[:, 1] == triples[rows, 1]
         by_symmetry, by_inverse = (
-            np.isin(np.arange(len(triples)), rules.row[found & kind])
+            np.isin(np.arange(len(triples)), rows[found & kind])
             for kind in (is_same, ~is_same)
         )
         mentioned = np.unique(triples[:, ::2])
@@ -128,7 +98,7 @@ def _lookalikes(vocabulary: Vocabulary) -> dict[str, Any]:
 
 
 def _by_relation(
-    facts: Triples, dataset: Dataset, mirrors: _Mirrors
+    facts: Triples, dataset: Dataset, mirrors: Reversals
 ) -> list[dict[str, Any]]:
     """The commonest first."""
     count = len(dataset.relations)
