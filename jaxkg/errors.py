@@ -1,4 +1,4 @@
-"""The one error type for mistakes that a user can mend."""
+"""The errors that are shown to a user as a message, without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,14 @@ from collections.abc import Iterable
 
 class JaxkgError(ValueError):
     """Bad input or settings. The command line prints it and exits with status 2."""
+
+    status = 2
+
+
+class TemporaryError(JaxkgError):
+    """A fault that may pass, such as a storage outage. The exit status is 75."""
+
+    status = 75  # EX_TEMPFAIL, after which the launchers start a job again.
 
 
 def suggestion(wrong: str, options: Iterable[str]) -> str:

@@ -1,16 +1,25 @@
 """Notes and progress bars, which go to standard error."""
 
+import re
 import sys
 from typing import Any
 
 from tqdm import tqdm
 
 silent = False  # In every process of a job but its first.
+# Control characters but tab and newline, and those that reverse the text's direction.
+_ESCAPES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def without_escapes(text: str) -> str:
+    """Spells out the characters with which a label could steer a terminal."""
+    return _ESCAPES.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def say(note: str) -> None:
     if silent:
         return
+    note = without_escapes(note)
     if _is_log():
         print(note, file=sys.stderr, flush=True)
     else:

@@ -15,18 +15,19 @@ from jaxkg.cache import cache_folder
 from jaxkg.cli import answering, reporting, sweeping, training
 from jaxkg.cli.flags import parse
 from jaxkg.cli.help import command_help, overview, usage
-from jaxkg.errors import JaxkgError, suggestion
+from jaxkg.errors import JaxkgError, TemporaryError, suggestion
+from jaxkg.progress import without_escapes
+from jaxkg.store.inputs import recording_inputs
 
 COMMANDS = (
     training.COMMANDS | answering.COMMANDS | sweeping.COMMANDS | reporting.COMMANDS
 )
-_TRY_AGAIN = 75  # EX_TEMPFAIL.
 _LOST = "jaxkg: Lost another process of this job. Start them all again to resume."
 
 
 def main() -> None:
     _cache_compilations()
-    atexit.register(gc.freeze)  # Spares a last search of all JAX's objects.
+    atexit.register(gc.freeze)  # Skips a slow garbage collection at exit.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))
 
@@ -34,7 +35,8 @@ def main() -> None:
 def run(argv: list[str]) -> int:
     """Runs a command line and returns its exit status."""
     try:
-        _dispatch(argv)
+        with recording_inputs():
+            _dispatch(argv)
         sys.stdout.flush()
     except (JaxkgError, KeyboardInterrupt, BrokenPipeError) as error:
         return _reported(error) or 1
@@ -45,8 +47,8 @@ def _reported(error: BaseException) -> int | None:
     """The exit status for an error that needs no traceback."""
     match error:
         case JaxkgError():
-            print(f"jaxkg: {error}", file=sys.stderr)
-            return 2
+            print(f"jaxkg: {without_escapes(str(error))}", file=sys.stderr)
+            return error.status
         case KeyboardInterrupt():
             print("jaxkg: Interrupted.", file=sys.stderr)
             return 128 + signal.SIGINT
@@ -102,7 +104,7 @@ def _joined(flags: dict) -> Iterator[None]:
         status = _reported(error)
         if status is None and cluster.is_loss_of_contact(error):
             print(_LOST, file=sys.stderr)
-            status = _TRY_AGAIN
+            status = TemporaryError.status
         elif status is None:
             traceback.print_exc()
         cluster.abandon(status or 1)

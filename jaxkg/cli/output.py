@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxkg.cli.flags import Option
-from jaxkg.progress import say
+from jaxkg.progress import say, without_escapes
 
 JSON = {"json": Option(bool, "Print one JSON value, not a table.")}
 ROWS = JSON | {"out": Option(str, "Write to a .tsv, .csv, .jsonl or .parquet file.")}
@@ -52,7 +52,7 @@ def _print_table(tables: Iterator[Any]) -> None:
         print(Rows(first[0]))
         return
     for text in tab_separated(itertools.chain(first, tables)):
-        print(text, end="")
+        print(without_escapes(text), end="")
 
 
 def show_metrics(metrics: dict[str, Any], as_json: bool) -> None:

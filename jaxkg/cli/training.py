@@ -9,8 +9,9 @@ import jaxkg
 from jaxkg.cli.flags import Command, Option
 from jaxkg.cli.output import JSON, show_metrics
 from jaxkg.config.settings import READING
-from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
+from jaxkg.store.locations import naming_failure
+from jaxkg.store.outputs import require_outside_runs
 
 
 def train(
@@ -32,11 +33,9 @@ def _traced(folder: str) -> contextlib.AbstractContextManager[None]:
     import jax  # Not for --help.
 
     # JAX writes only at the end, which is too late to learn that it cannot.
-    path = Path(folder).expanduser()
-    try:
+    require_outside_runs((path := Path(folder).expanduser()) / "plugins")
+    with naming_failure(path):
         path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise JaxkgError(f"Cannot write {path}: {error.strerror}.") from None
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0  # Imports and tracing would fill the file.
     return jax.profiler.trace(path, profiler_options=options)

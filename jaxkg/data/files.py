@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from jaxkg.errors import JaxkgError, suggestion
-from jaxkg.locations import fetched
+from jaxkg.store.inputs import fetched
 
 _COMPRESSED = (".gz", ".bz2", ".zst")
 

@@ -17,7 +17,7 @@ from jaxkg.data.labels import Labels, read_classes, stratified
 from jaxkg.data.loading import merged, read_as_given
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
-from jaxkg.locations import fetched
+from jaxkg.store.inputs import fetched
 
 # Our names for a folder's files, then those of the AIFB, MUTAG, BGS and AM releases.
 _PATTERNS = {

@@ -19,7 +19,7 @@ from jaxkg.data.tables import Table
 from jaxkg.data.triples import LabelledTriples, StrangerTest, read_triples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError, suggestion
-from jaxkg.locations import fetched
+from jaxkg.store.inputs import fetched
 
 
 def load_dataset(

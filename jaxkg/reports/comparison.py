@@ -10,7 +10,7 @@ from jaxkg.reports import plots
 from jaxkg.reports.data_charts import ordered_bands
 from jaxkg.reports.tables import Table, headed, heading, printable
 from jaxkg.results.metrics import Metrics
-from jaxkg.store.folder import RunFolder
+from jaxkg.store.snapshot import Snapshot
 
 _MOST_BARS, _MOST_ROWS = 20, 500
 _CURVES = {"loss": "Training loss", "valid_mrr": "Validation MRR"}
@@ -21,7 +21,7 @@ class Entry:
     """A finished run, whose model stays on disk."""
 
     name: str
-    folder: RunFolder
+    folder: Snapshot
     metrics: Metrics
 
     @property

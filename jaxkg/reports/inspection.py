@@ -20,10 +20,12 @@ from jaxkg.data.suitability import suited_preset
 from jaxkg.errors import JaxkgError
 from jaxkg.graph.structures import Structures, Walk
 from jaxkg.reports.inspection_tables import Inspection
+from jaxkg.store.inputs import tracks_inputs
 
 _EXAMPLES = 3
 
 
+@tracks_inputs
 def inspect(data: Any, *, settings: Mapping[str, Any] | None = None) -> Inspection:
     """Counts and checks a graph, read and split as `train` would.
 

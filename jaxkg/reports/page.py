@@ -12,7 +12,6 @@ from markupsafe import Markup
 
 from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
-from jaxkg.locations import Location, located
 from jaxkg.progress import say
 from jaxkg.reports import comparison, sweep_charts, sweep_tables
 from jaxkg.reports.comparison import Entry
@@ -27,7 +26,11 @@ from jaxkg.runs.class_run import ClassRun
 from jaxkg.runs.loading import load
 from jaxkg.runs.run import Run
 from jaxkg.store.folder import RunFolder
-from jaxkg.store.writing import delivering
+from jaxkg.store.inputs import real_path, tracks_inputs
+from jaxkg.store.layout import runs_under
+from jaxkg.store.locations import Location, located
+from jaxkg.store.outputs import delivering, require_outside_runs
+from jaxkg.store.snapshot import Snapshot
 from jaxkg.sweeps.folder import SweepFolder
 from jaxkg.sweeps.results import SweepResults
 
@@ -47,6 +50,7 @@ class Page:
         return str(Markup(frame).format(self.html))
 
 
+@tracks_inputs
 def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
     """Describes runs side by side, and sweeps and inspected graphs.
 
@@ -57,6 +61,8 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
     """
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise JaxkgError(f"Cannot write {out}: end it in .html.")
+    if out is not None:
+        require_outside_runs(located(out))
     given = [one for r in runs for one in (r if isinstance(r, list | tuple) else [r])]
     if not given:
         raise JaxkgError("Give at least one run to report on.")
@@ -69,7 +75,8 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
         detailed = sorted(entries, key=_validation_score, reverse=True)[:_MOST_DETAILED]
     graphs: dict[Any, _Graph] = {}
     for entry in detailed:
-        run = load(entry.folder.path)  # One model is in memory at a time.
+        with entry.folder.unchanged():
+            run = load(entry.folder.path)  # One model is in memory at a time.
         if (key := _task(run)) not in graphs:
             graphs[key] = _Graph(run.data if isinstance(run, ClassRun) else run.dataset)
         graphs[key].add(entry, run)
@@ -142,7 +149,7 @@ class _Graph:
                 "name": entry.name,
                 "map": embedding_map(run),
                 "answers": sample_answers(run),
-                "settings": (entry.folder / "settings.toml").read_text("utf-8"),
+                "settings": entry.folder.settings_text(),
             }
         )
 
@@ -178,11 +185,11 @@ def _validation_score(entry: Entry) -> float:
 def _entries(runs: Iterable[Any]) -> list[Entry]:
     """Each run once, named by as much of the end of its path as tells it apart."""
     paths = [located(r.path if isinstance(r, Run) else r) for r in runs]
-    found = {run.path.resolve(): run for path in paths for run in _runs_in(path)}
+    found = {located(real_path(run)): run for path in paths for run in _runs_in(path)}
     depth = 1
     while len({path.parts[-depth:] for path in found}) < len(found):
         depth += 1
-    opened = {p: run.opened("data", "text", "tensorboard") for p, run in found.items()}
+    opened = {path: Snapshot(run) for path, run in found.items()}
     return [
         Entry(
             printable(str(Path(*path.parts[-depth:]))),
@@ -193,15 +200,10 @@ def _entries(runs: Iterable[Any]) -> list[Entry]:
     ]
 
 
-def _runs_in(path: Location) -> list[RunFolder]:
+def _runs_in(path: Location) -> list[Location]:
     """The run at `path`, or else the finished runs under it."""
-    folder = RunFolder(path)
-    inside = [] if not path.is_dir() or folder.manifest() else folder.runs_inside()
-    if not inside:
-        folder.require_finished()
-    finished = [run for run in inside if run.manifest().get("finished")]
-    if inside and not finished:
-        inside[0].require_finished()
-    if left := len(inside) - len(finished):
+    inside = runs_under(path) or [path]
+    finished = [run for run in inside if RunFolder(run).identity()]
+    if finished and (left := len(inside) - len(finished)):
         say(f"Left out {counted(left, 'unfinished run')} in {path}.")
-    return finished or [folder]
+    return finished or inside[:1]  # Opening this one says what is wrong with it.

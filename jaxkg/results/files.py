@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from jaxkg.data.arrays import TEXT, strings
 from jaxkg.errors import JaxkgError
-from jaxkg.store.writing import delivering
+from jaxkg.store.outputs import delivering
 
 
 def as_dicts(table: pa.Table) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from jaxkg.errors import JaxkgError
 from jaxkg.results.rows import Rows
+from jaxkg.store.inputs import HasInputs
 
 _PARTS = ("tail", "head", "unseen", "type_restricted", "baseline")
 _MEASURES = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
@@ -17,7 +18,7 @@ def as_rows(records: Iterable[Mapping[str, Any]]) -> Rows:
     return Rows(pa.Table.from_pylist(list(records)))
 
 
-class Result(dict[str, Any]):
+class Result(HasInputs, dict[str, Any]):
     """A dict of JSON values with named tables. The first is its summary."""
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:

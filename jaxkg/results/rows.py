@@ -11,11 +11,12 @@ from tabulate import tabulate
 
 from jaxkg.data.arrays import indices
 from jaxkg.results.files import as_dicts, write_tables
+from jaxkg.store.inputs import HasInputs
 
 _SHOWN = 60
 
 
-class Rows(Sequence[dict[str, Any]]):
+class Rows(HasInputs, Sequence[dict[str, Any]]):
     """A sequence of dicts that prints as a table. `note` says how to read it."""
 
     def __init__(

@@ -15,7 +15,7 @@ from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 from jaxkg.results.files import write_tables
 from jaxkg.results.rows import column, table_of
-from jaxkg.store.writing import delivering
+from jaxkg.store.outputs import delivering
 
 Vectors = Float[np.ndarray, "labels dim"]
 _NUMBERS_AT_ONCE = 2**21

@@ -21,14 +21,15 @@ from jaxkg.results.metrics import Metrics
 from jaxkg.results.rows import Rows
 from jaxkg.results.vectors import export_vectors
 from jaxkg.runs.run import Run, as_labels
-from jaxkg.store.folder import RunFolder
+from jaxkg.store.snapshot import Snapshot
 from jaxkg.store.stages import load_model
 
 
 class ClassRun(Run):
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: Snapshot) -> None:
         super().__init__(folder)
         self.data = LabelledGraph.load(folder / "data", self.dataset)
+        folder.require_data(self.data.fingerprint())
         self.method = METHODS[self.settings.classifier.method](self.data, self.settings)
         stage = "refit" if self.refitted else "fit"
         abstract = abstract_model(self.method, folder, stage)

@@ -27,7 +27,7 @@ from jaxkg.results.metrics import Metrics
 from jaxkg.results.rows import Rows, table_of
 from jaxkg.results.vectors import export_vectors
 from jaxkg.runs.run import Run, as_labels
-from jaxkg.store.folder import RunFolder
+from jaxkg.store.snapshot import Snapshot
 from jaxkg.store.stages import load_model
 from jaxkg.text.stored import encode_texts, stored_setup, text_model
 
@@ -35,13 +35,14 @@ from jaxkg.text.stored import encode_texts, stored_setup, text_model
 class LinkRun(Run):
     """A trained link predictor."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: Snapshot) -> None:
         super().__init__(folder)
+        folder.require_data(self.dataset.fingerprint())
         text = self.settings.text
         setup = stored_setup(self.dataset, self.settings, folder)
         setup = setup.with_all_facts() if self.refitted else setup
         model = load_model(folder / "weights", setup.abstract_model())
-        bert = functools.cache(lambda: text_model(text, folder))
+        bert = functools.cache(folder.unchanged()(lambda: text_model(text, folder)))
         self.trained = Trained(setup, model, lambda texts: encode_texts(bert(), texts))
 
     def evaluate(

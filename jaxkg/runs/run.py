@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
-from jaxkg.locations import copy, located
 from jaxkg.results.metrics import Metrics
 from jaxkg.results.rows import Rows
-from jaxkg.store.folder import RunFolder
-from jaxkg.store.writing import naming_failure
+from jaxkg.store.inputs import HasInputs, tracks_inputs
+from jaxkg.store.locations import located
+from jaxkg.store.snapshot import Snapshot
 
 
 def as_labels(entities: Any) -> list[str]:
@@ -21,16 +21,17 @@ def as_labels(entities: Any) -> list[str]:
     return list(map(str, [entities] if np.isscalar(entities) else entities))
 
 
-class Run:
+class Run(HasInputs):
     """A trained model with its labels, settings and measurements."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: Snapshot) -> None:
         self.folder = folder
         self.preset: str = folder.manifest()["preset"]
         self.refitted: bool = folder.manifest()["refitted"]
         self.settings = folder.settings()
         self.dataset = Dataset.load(folder / "data")
         self.metrics = Metrics(folder.metrics())
+        self.inputs = self.metrics.inputs = folder.sources()
 
     @property
     def path(self) -> Path:
@@ -38,6 +39,7 @@ class Run:
         return self.folder.path
 
     @property
+    @tracks_inputs
     def history(self) -> Rows:
         """A row for each epoch of training."""
         epochs = self.folder.history()
@@ -46,10 +48,7 @@ class Run:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copies the run to a new folder."""
-        with naming_failure(path):
-            if (target := located(path)).exists():
-                raise FileExistsError("File exists")
-            copy(self.path, target)
+        self.folder.copy_to(located(path))
 
     # Each kind of run overrides its own questions. The other kind's get a plain answer.
 

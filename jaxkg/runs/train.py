@@ -21,12 +21,12 @@ from jaxkg.config.settings import Settings, checked
 from jaxkg.errors import JaxkgError
 from jaxkg.families.embeddings.checks import check_link_settings, idle_settings
 from jaxkg.families.embeddings.choices import choose_link_settings
-from jaxkg.locations import fetched
 from jaxkg.progress import say
 from jaxkg.runs.link_data import read_link_data
 from jaxkg.runs.link_training import train_links
 from jaxkg.runs.loading import load
 from jaxkg.store.folder import RunFolder
+from jaxkg.store.inputs import fetched, tracks_inputs
 from jaxkg.training.memory import naming_exhaustion
 from jaxkg.training.tensorboard import require_tensorboard
 
@@ -60,6 +60,7 @@ _CLASSES = Job(
 )
 
 
+@tracks_inputs
 def train(
     data: Any,
     out: str | os.PathLike[str] | None = None,

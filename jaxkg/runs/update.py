@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import shutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,10 +24,13 @@ from jaxkg.runs.link_run import LinkRun
 from jaxkg.runs.loading import load
 from jaxkg.runs.new_facts import Grown, grown
 from jaxkg.store.folder import RunFolder
+from jaxkg.store.inputs import tracks_inputs
+from jaxkg.store.locations import copy, naming_failure
 from jaxkg.store.stages import Stage
 from jaxkg.training.memory import naming_exhaustion
 
 
+@tracks_inputs
 def update(
     run: Any,
     data: Any,
@@ -68,7 +70,7 @@ def update(
         folder.writing(overwrite=overwrite) as work,
     ):
         asked = old.settings.updated(given).flat() | {"--freeze": freeze}
-        asked["the old run"] = str(old.path.resolve())
+        asked["the old run"] = old.folder.identity()
         if work.begin("links", old.preset, new.dataset.fingerprint(), asked, overwrite):
             work.write_inputs(old.settings, new.dataset)
         _update(old, new, given, freeze, work)
@@ -122,11 +124,10 @@ def _features(old: LinkRun, new: Grown, folder: RunFolder) -> np.ndarray | None:
     if texts := new.dataset.entities.texts()[len(features) :]:
         features = np.vstack([features, old.trained.encode_texts(texts)])
     folder.discard("text")
-    try:
-        shutil.copytree(old.folder / "text", folder / "text")
+    with old.folder.unchanged(), naming_failure(folder / "text"):
+        for name in old.folder.own_files("text"):
+            copy(old.path / name, (folder / "text").parent / name)
         np.save(folder / "text" / "features.npy", features)
-    except OSError as error:
-        raise JaxkgError(f"Cannot write {folder / 'text'}: {error}") from None
     return features
 
 

@@ -1,29 +1,32 @@
 """Arrays on disk or in a bucket. The only module that knows Orbax."""
 
 import contextlib
-import errno
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import orbax.checkpoint.experimental.v1 as ocp
+import tensorstore
 from jaxtyping import PyTree
 
 from jaxkg import cluster, sharding
-from jaxkg.errors import JaxkgError
-from jaxkg.locations import Location, children, is_remote, remove
+from jaxkg.errors import JaxkgError, TemporaryError
 from jaxkg.progress import say
+from jaxkg.store import locations, migrations
+from jaxkg.store.locations import Location, is_remote
+from jaxkg.store.locks import require_lease
+from jaxkg.store.records import Damaged, parsed
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 2**25  # An array is written in pieces, so it is never copied whole.
-_PASSING = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "PERMISSION_DENIED", "UNAUTHENTICATED")
-
-
-class Damaged(JaxkgError):
-    """What is stored cannot be read, now or later."""
+_CHECKPOINT = re.compile(r"(best-)?\d+(\.orbax-checkpoint-tmp.*)?")
+# TensorStore raises ValueError for everything, and starts its message with a status.
+_LOST_DATA = ("DATA_LOSS", "NOT_FOUND", "OUT_OF_RANGE")
 
 
 def save(path: Location, tree: PyTree, notes: dict[str, Any] | None = None) -> None:
@@ -33,25 +36,26 @@ def save(path: Location, tree: PyTree, notes: dict[str, Any] | None = None) -> N
 
 def _begin_saving(path: Location, tree: PyTree, notes: dict) -> Callable[[], None]:
     """Takes a snapshot, writes it in the background, and returns a way to wait."""
+    require_lease(path)
     arrays, counts = {}, {}
     for name, leaf in _named(tree).items():
         if sharding.is_sharded(leaf):
             arrays[name], counts[name] = leaf.padded, leaf.count
         elif leaf.size:  # Orbax refuses empty arrays.
             array = jax.random.key_data(leaf) if _is_key(leaf) else leaf
-            # It would copy a NumPy array, but takes no JAX array of one process alone.
+            # With many devices, Orbax refuses a JAX array that only one process has.
             arrays[name] = np.asarray(array) if jax.device_count() > 1 else array
     context = ocp.Context()
     context.array.saving.use_compression = False  # Weights hardly compress.
     context.array.saving.storage_options.chunk_byte_size = _CHUNK_BYTES
     notes = notes | ({"unpadded": counts} if counts else {})
-    with _naming_failure(path), context:
+    with _writing(path), context:
         saving = ocp.save_async(
             _absolute(path), arrays, custom_metadata=notes, overwrite=True
         )
 
     def wait() -> None:
-        with _naming_failure(path):
+        with _writing(path):
             saving.result()
 
     return wait
@@ -59,26 +63,36 @@ def _begin_saving(path: Location, tree: PyTree, notes: dict) -> Callable[[], Non
 
 def load(path: Location, like: PyTree) -> PyTree:
     """Reads what `save` wrote onto this job's devices, whichever devices saved it."""
-    wanted = _named(like)
+    wanted, counts = _named(like), _notes(path).get("unpadded", {})
     with _reading(path):
-        about: Any = ocp.metadata(_absolute(path))
-        counts, targets = (about.custom_metadata or {}).get("unpadded", {}), {}
-        for name, stored in about.metadata.items():
-            leaf, shape = wanted[name], tuple(stored.shape)
+        about: Any = ocp.metadata(_absolute(path)).metadata
+        targets = {}
+        for name, stored in about.items():
+            if (leaf := wanted.get(migrations.weight_name(name))) is None:
+                raise Damaged.at(path, f"it holds an unknown array, {name}")
+            shape = tuple(stored.shape)
             shape = (counts[name], *shape[1:]) if name in counts else shape
             if shape != leaf.shape and not _is_key(leaf):
-                raise ValueError(f"it holds shape {shape}, not {leaf.shape}.")
+                raise Damaged.at(path, f"it holds shape {shape}, not {leaf.shape}")
             targets[name] = _target(leaf, shape, stored.dtype)
         arrays: Any = ocp.load(_absolute(path), targets)
-        leaves = [_restored(arrays, name, leaf) for name, leaf in wanted.items()]
+    arrays = {migrations.weight_name(name): array for name, array in arrays.items()}
+    for name, leaf in wanted.items():
+        if name not in arrays and (sharding.is_sharded(leaf) or leaf.size):
+            raise Damaged.at(path, f"it has no array {name}")
+    leaves = [_restored(arrays, name, leaf) for name, leaf in wanted.items()]
     structure = jax.tree.structure(like, is_leaf=sharding.is_sharded)
     return jax.tree.unflatten(structure, leaves)
 
 
 def load_notes(path: Location) -> dict[str, Any]:
-    with _reading(path):
-        notes: Any = ocp.metadata(_absolute(path)).custom_metadata
-        return {name: value for name, value in notes.items() if name != "unpadded"}
+    return {name: note for name, note in _notes(path).items() if name != "unpadded"}
+
+
+def _notes(path: Location) -> dict[str, Any]:
+    """Read here, because Orbax gives empty notes when it fails to read them."""
+    file = path / "_CHECKPOINT_METADATA"
+    return parsed(file, locations.read(file), ".json").get("custom_metadata") or {}
 
 
 def unless_damaged(read: Callable[[], Result]) -> Result | None:
@@ -92,7 +106,10 @@ def unless_damaged(read: Callable[[], Result]) -> Result | None:
 
 
 class Checkpoints:
-    """A folder with a fit's last two checkpoints and their best weights, by step."""
+    """A fit's last two checkpoints, and the best weights that each of them refers to.
+
+    Orbax's preservation policies cannot tie one checkpoint to another, so this prunes.
+    """
 
     def __init__(self, folder: Location) -> None:
         self._folder = folder
@@ -108,7 +125,7 @@ class Checkpoints:
 
     def steps(self) -> list[int]:
         """Those with a checkpoint, newest first."""
-        names = (path.name for path in children(self._folder))
+        names = locations.children(self._folder)
         return cluster.from_first(sorted(map(int, filter(str.isdigit, names)))[::-1])
 
     def save(self, step: int, tree: PyTree, notes: dict[str, Any]) -> None:
@@ -157,9 +174,12 @@ class Checkpoints:
         kept = {f"best-{self.best_step}"}
         kept |= {n for step, best in self._kept for n in (str(step), f"best-{best}")}
         if cluster.is_first():
-            for path in children(self._folder):
-                if path.name not in kept:
-                    remove(path)
+            require_lease(self._folder)
+            for name in set(locations.children(self._folder)) - kept:
+                if _CHECKPOINT.fullmatch(name):
+                    for file in locations.files_in(self._folder / name):
+                        locations.remove(self._folder / name / file)
+                    locations.remove_empty_folders(self._folder / name)
         cluster.meet()
 
 
@@ -199,6 +219,7 @@ def _restored(arrays: dict[str, Any], name: str, like: Any) -> Any:
 
 @contextlib.contextmanager
 def _reading(path: Location) -> Iterator[None]:
+    """Reports damage only on positive signs, since a damaged checkpoint is deleted."""
     context = ocp.Context()
     context.array.loading.enable_padding_and_truncation = True
     # A process reads alone, so one that finds damage leaves none waiting for it.
@@ -207,39 +228,54 @@ def _reading(path: Location) -> Iterator[None]:
     try:
         with context:
             yield
-    except (MemoryError, jax.errors.JaxRuntimeError):
+    except (JaxkgError, MemoryError, jax.errors.JaxRuntimeError):
         raise
-    except Exception as error:  # Orbax and TensorStore raise many types.
-        # A checkpoint is not given up for a fault that may pass.
-        if _may_pass(error):
-            raise JaxkgError(f"Cannot read {path}: {_cause(error)}") from None
-        raise Damaged(f"{path} is damaged: {_cause(error)}") from None
+    except Exception as error:  # Orbax, TensorStore and gcsfs raise many types.
+        _require_no_lost_data(path, error)
+        _require_sound_index(path)
+        raise _storage_error(path, "read", error) from error
 
 
-def _may_pass(error: Exception) -> bool:
-    number = _os_error(error) or getattr(error, "errno", None)
-    is_missing = number in (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
-    refused = isinstance(error, PermissionError | ConnectionError | TimeoutError)
-    return refused or not is_missing or any(s in str(error) for s in _PASSING)
+def _require_no_lost_data(path: Location, error: Exception) -> None:
+    if isinstance(error, ValueError) and str(error).startswith(_LOST_DATA):
+        raise Damaged.at(path, "some of its data is missing or cut short") from error
+
+
+def _require_sound_index(path: Location) -> None:
+    """Orbax hides why it could not read the index, so check a local copy of that."""
+    names = [n for n in locations.files_in(path) if "ocdbt.process" not in n]
+    # Without folders to rename, a bucket marks a whole checkpoint with a file.
+    marker = ["commit_success.txt"] * is_remote(path)
+    for name in ("state/_METADATA", "state/manifest.ocdbt", *marker):
+        if name not in names:
+            raise Damaged.at(path, f"it has no {name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names:
+            locations.copy(path / name, copy := Path(scratch, name))
+            if copy.name in ("_METADATA", "_sharding"):
+                parsed(path / name, locations.read(copy), ".json")
+        base = {"driver": "file", "path": f"{scratch}/state/"}
+        try:
+            index = tensorstore.KvStore.open({"driver": "ocdbt", "base": base})
+            index.result().list().result()
+        except ValueError as error:
+            _require_no_lost_data(path, error)
 
 
 @contextlib.contextmanager
-def _naming_failure(path: Location) -> Iterator[None]:
+def _writing(path: Location) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
-        if cluster.is_loss_of_contact(error):
+    except Exception as error:
+        is_storage = is_remote(path) or isinstance(error, OSError | ValueError)
+        if not is_storage or cluster.is_loss_of_contact(error):
             raise
-        raise JaxkgError(f"Cannot write {path}: {_cause(error)}") from None
+        raise _storage_error(path, "write", error) from error
 
 
-def _os_error(error: Exception) -> int | None:
-    # TensorStore names the system's error last, after a long path.
-    found = re.search(r"os_error_code='(\d+)'", str(error))
-    return int(found[1]) if found else None
-
-
-def _cause(error: Exception) -> str:
-    if number := _os_error(error):
-        return f"{os.strerror(number)}."
-    return (str(error) or type(error).__name__).splitlines()[0][:200]
+def _storage_error(path: Location, verb: str, error: Exception) -> JaxkgError:
+    # TensorStore gives the system's error number only in its message.
+    if found := re.search(r"os_error_code='(\d+)'", str(error)):
+        error = OSError(int(found[1]), os.strerror(int(found[1])))
+    message = locations.storage_error(path, verb, error)
+    return message if isinstance(error, OSError) else TemporaryError(str(message))

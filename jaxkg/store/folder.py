@@ -1,41 +1,41 @@
-"""The run folder: what it holds, and how training enters and leaves it.
+"""The run folder: reading and writing its parts, and training in it.
 
-Orbax reads and writes checkpoints where the run lies. All other parts are plain local
+Orbax reads and writes arrays where the run lies. All other parts are written as local
 files: for a run in a bucket, and in every process but a job's first, they lie in a
-private copy, which only the first process uploads.
+private mirror, which only the first process uploads.
 """
 
 import contextlib
 import hashlib
 import json
+import os
+import secrets
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jaxkg import cluster
-from jaxkg.config.files import as_toml, read_config
-from jaxkg.config.settings import Settings
+from jaxkg.config.files import as_toml
+from jaxkg.config.settings import Settings, checked
 from jaxkg.errors import JaxkgError
-from jaxkg.locations import Location, children, is_remote, located, remove
-from jaxkg.store.locks import locked
+from jaxkg.store import inputs, locations, migrations
+from jaxkg.store.layout import ARRAY_PARTS, FORMAT, MANIFEST, PARTS, run_files
+from jaxkg.store.locations import Location, is_remote, located
+from jaxkg.store.locks import locked, require_lease
 from jaxkg.store.mirror import Mirror
-from jaxkg.store.writing import naming_failure, write_text
-
-FORMAT = 1
-_MANIFEST, _NEXT = "run.json", ".next"
-# All that a run may hold. Anything else in its folder is the user's, and is kept.
-_PARTS = (
-    "settings.toml",
-    "history.jsonl",
-    "metrics.json",
-    "calibration.json",
-    "data",
-    "weights",
-    "text",
-    "tensorboard",
-    "checkpoints",
+from jaxkg.store.outputs import require_outside_runs
+from jaxkg.store.records import (
+    EPOCH_KEYS,
+    METRIC_KEYS,
+    Damaged,
+    Manifest,
+    parsed,
+    require_keys,
 )
-_ARRAYS = ("weights", "checkpoints")
+from jaxkg.store.writing import write_text
+
+_NEXT = ".next"  # Where a finished run's replacement is trained.
 
 
 class RunFolder:
@@ -44,121 +44,193 @@ class RunFolder:
         self._mirror: Mirror | None = None
 
     def __truediv__(self, part: str) -> Path:
-        assert part in (*_PARTS, _MANIFEST)
-        mirror = None if part in _ARRAYS else self._mirror
+        assert part in (*PARTS, MANIFEST)
+        mirror = None if part in ARRAY_PARTS else self._mirror
         return (mirror.local if mirror else self.path) / part
 
-    def opened(self, *unread: str) -> "RunFolder":
-        """The same folder, with local files for all but these parts."""
-        folder = RunFolder(self.path)
-        if is_remote(self.path) or not cluster.is_first():
-            parts = {*_PARTS, _MANIFEST} - {*_ARRAYS, *unread}
-            folder._mirror = Mirror(self.path, parts)
-        return folder
+    # Reading.
+
+    def _content(self, part: str) -> bytes | None:
+        return locations.read(self / part)
+
+    def manifest(self) -> dict[str, Any]:
+        """Empty if no run was ever started here."""
+        content = self._content(MANIFEST)
+        return {} if content is None else Manifest(self.path / MANIFEST, content)
+
+    def identity(self) -> str | None:
+        """Of the finished run, or None if there is none. It reads one small file."""
+        manifest = self.manifest()
+        return manifest["id"] if manifest.get("finished") else None
+
+    def require_finished(self) -> None:
+        if not (manifest := self.manifest()):
+            there = locations.exists(self.path)
+            cause = f"it has no {MANIFEST}" if there else "it is missing"
+            raise JaxkgError(f"{self.path} is not a run folder: {cause}.")
+        if not manifest["finished"]:
+            raise JaxkgError(
+                f"{self.path} has not finished training. Repeat its command to "
+                "resume it."
+            )
+
+    def own_files(self, *parts: str) -> list[str]:
+        """The relative paths of the files that jaxkg wrote, in these parts or all."""
+        manifest = self.manifest()
+        found = run_files(self.path, parts or PARTS)
+        if listed := manifest.get("files"):  # A finished run lists them.
+            return [n for n in found if n in listed or n.startswith("checkpoints/")]
+        is_classifier = manifest.get("kind") == "classes"
+        return [name for name in found if is_classifier or name != "data/labels.json"]
+
+    def _parsed(self, part: str) -> Any:
+        return parsed(self.path / part, self._content(part))
+
+    def read_json(self, part: str) -> dict[str, Any]:
+        return self._parsed(part)
+
+    def history(self) -> list[dict[str, Any]]:
+        epochs = self._parsed("history.jsonl")
+        require_keys(self.path / "history.jsonl", dict(enumerate(epochs)), EPOCH_KEYS)
+        return epochs
+
+    def metrics(self) -> dict[str, Any]:
+        metrics, wanted = (
+            self._parsed("metrics.json"),
+            METRIC_KEYS[self.manifest()["kind"]],
+        )
+        require_keys(self.path / "metrics.json", metrics, {"*": wanted})
+        return metrics
+
+    def settings_text(self) -> str:
+        return self._parsed("settings.toml")
+
+    def settings(self) -> Settings:
+        manifest = self.manifest()
+        if (
+            manifest["finished"]
+            and manifest["settings_sha256"] != self._settings_hash()
+        ):
+            raise JaxkgError(
+                f"{self.path / 'settings.toml'} has changed since training, so it may "
+                "not describe the weights. Undo the change. To try other settings, "
+                "edit a copy and pass it to `jaxkg train` with --config."
+            )
+        try:
+            document = tomllib.loads(self.settings_text())
+        except tomllib.TOMLDecodeError as error:
+            raise Damaged.at(self.path / "settings.toml", error) from None
+        document.pop("preset", None)
+        if manifest["format"] == 1:
+            document = migrations.settings(document)
+        return Settings().updated(checked(document))
+
+    def _settings_hash(self) -> str:
+        return hashlib.sha256(self.settings_text().encode()).hexdigest()
+
+    # Writing.
 
     def upload(self) -> None:
-        """Sends a bucket whatever has been written here."""
+        """Sends a bucket whatever has been written to the mirror."""
         if self._mirror and cluster.is_first():
+            require_lease(self.path)
             self._mirror.upload()
 
     def _write(self, part: str, text: str) -> None:
         write_text(self / part, text)
         self.upload()
 
-    def manifest(self) -> dict[str, Any]:
-        """Empty if no run was ever started here."""
-        if not (self / _MANIFEST).exists():
-            return {}
-        manifest = read_json(self / _MANIFEST)
-        if not isinstance(manifest.get("format"), int):
-            raise JaxkgError(f"{self.path / _MANIFEST} is damaged: it has no format.")
-        if manifest["format"] > FORMAT:
-            raise JaxkgError(
-                f"{self.path} has run format {manifest['format']}, from a newer jaxkg; "
-                f"this one reads up to {FORMAT}. Upgrade jaxkg."
-            )
-        if "preset" not in manifest:
-            raise JaxkgError(f"{self.path / _MANIFEST} is damaged: it has no preset.")
-        return manifest
-
-    def runs_inside(self) -> list["RunFolder"]:
-        """The runs up to three folders down, but no run within a run."""
-        patterns = (f"{'*/' * depth}{_MANIFEST}" for depth in (1, 2, 3))
-        paths = {found.parent for p in patterns for found in self.path.glob(p)}
-        return [RunFolder(path) for path in sorted(paths) if path.parent not in paths]
+    def write_json(self, part: str, value: dict[str, Any]) -> None:
+        self._write(part, json.dumps(value, indent=1))
 
     def note(self, **entries: Any) -> None:
-        manifest = self.manifest() | entries
-        self._write(_MANIFEST, json.dumps(manifest, indent=1))
-
-    def finish(self) -> None:
-        self.note(finished=True, settings_sha256=_sha256(self / "settings.toml"))
-
-    def require_finished(self) -> None:
-        manifest = self.manifest()
-        if not manifest:
-            cause = f"it has no {_MANIFEST}" if self.path.exists() else "it is missing"
-            raise JaxkgError(f"{self.path} is not a run folder: {cause}.")
-        if not manifest.get("finished"):
-            raise JaxkgError(
-                f"{self.path} has not finished training. Repeat its command to "
-                "resume it."
-            )
-
-    def settings(self) -> Settings:
-        path, recorded = self / "settings.toml", self.manifest().get("settings_sha256")
-        if recorded and recorded != _sha256(path):
-            raise JaxkgError(
-                f"{path} has changed since training, so it may not describe the "
-                "weights. Undo the change. To try other settings, edit a copy and "
-                "pass it to `jaxkg train` with --config."
-            )
-        return Settings().updated(read_config(path)[1])
+        """Adds entries to run.json."""
+        self.write_json(MANIFEST, self.manifest() | entries)
 
     def write_settings(self, settings: Settings) -> None:
         self._write("settings.toml", as_toml(self.manifest()["preset"], settings))
 
     def write_inputs(self, settings: Settings, data: Any) -> None:
-        # Unlike machines could choose differently.
+        # Automatic settings may depend on the machine, so all take the first's.
         self.write_settings(settings.updated(cluster.from_first(settings.flat())))
         if cluster.is_first():
-            with naming_failure(self.path / "data"):
-                (self / "data").mkdir()
+            with locations.naming_failure(self / "data"):
+                (self / "data").mkdir(exist_ok=True)
                 data.save(self / "data")
         self.upload()
-
-    def metrics(self) -> dict[str, Any]:
-        return self.read_json("metrics.json")
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         self.write_json("metrics.json", metrics)
 
-    def read_json(self, part: str) -> dict[str, Any]:
-        return read_json(self / part)
-
-    def write_json(self, part: str, value: dict[str, Any]) -> None:
-        self._write(part, json.dumps(value, indent=1))
-
-    def history(self) -> list[dict[str, Any]]:
-        path = self / "history.jsonl"
-        with _naming_damage(path):
-            return [json.loads(line) for line in path.read_bytes().splitlines()]
-
     def write_history(self, epochs: list[dict[str, Any]]) -> None:
-        lines = (json.dumps(epoch) + "\n" for epoch in epochs)
-        self._write("history.jsonl", "".join(lines))
+        self._write("history.jsonl", "".join(json.dumps(e) + "\n" for e in epochs))
 
     def discard(self, *parts: str) -> None:
-        for part in parts:
-            if self._mirror:
-                remove(self._mirror.local / part)
-            if cluster.is_first():
-                remove(self.path / part)
+        """Removes jaxkg's files from these parts."""
+        doomed = {self.path: self.own_files(*parts)} if cluster.is_first() else {}
+        if self._mirror:
+            doomed[self._mirror.local] = run_files(self._mirror.local, parts)
+        require_lease(self.path)
+        for folder, names in doomed.items():
+            for name in names:
+                locations.remove(folder / name)
+            for part in parts:
+                locations.remove_empty_folders(folder / part)
 
-    def start(self, **entries: Any) -> None:
-        """Begins a new run here, in place of an unfinished one."""
-        self.discard(*reversed(_PARTS))
-        self._write(_MANIFEST, json.dumps({"format": FORMAT, **entries}))
+    def finish(self) -> None:
+        self.upload()
+        self.note(
+            finished=True,
+            id=secrets.token_hex(16),
+            files=self.own_files(*(part for part in PARTS if part != "checkpoints")),
+            settings_sha256=self._settings_hash(),
+        )
+
+    # Training.
+
+    def require_writable(self, overwrite: bool) -> None:
+        """Refuses to train over a finished run, in another, or among a user's files."""
+        require_outside_runs(self.path)
+        if self.manifest().get("finished") and not overwrite:
+            raise JaxkgError(
+                f"{self.path} holds a finished run. Choose another --out, or replace "
+                "it with --overwrite."
+            )
+        if not self.manifest() and locations.is_occupied(self.path):
+            raise JaxkgError(
+                f"{self.path} is not empty and is not a run. Choose another --out."
+            )
+
+    @contextlib.contextmanager
+    def writing(self, *, overwrite: bool) -> Iterator["RunFolder"]:
+        """Yields the folder to train in, and marks the run finished on leaving.
+
+        A finished run stays whole until its replacement, in a subfolder, is done.
+        """
+        self.require_writable(overwrite)
+        for name in self.own_files("data"):
+            if inputs.is_input(self.path / name):
+                raise JaxkgError(
+                    f"Training would replace its own input {self.path / name}. Choose "
+                    "another --out."
+                )
+        cluster.meet()
+        with locked(self.path) if cluster.is_first() else contextlib.nullcontext():
+            successor = RunFolder(self.path / _NEXT)
+            if cluster.is_first() and successor.identity():
+                self._replace_with(successor)  # A kill interrupted this.
+            cluster.meet()
+            self.require_writable(overwrite)  # Another job may have just finished.
+            replacing = self.identity() or successor.manifest()
+            work = (successor if replacing else self)._working_copy()
+            cluster.meet()
+            yield work
+            cluster.meet()
+            work.finish()
+            work.discard("checkpoints")
+            if replacing and cluster.is_first():
+                self._replace_with(successor)
+        cluster.meet()
 
     def begin(
         self, kind: str, preset: str, data: str, asked: dict[str, Any], overwrite: bool
@@ -169,109 +241,77 @@ class RunFolder:
             data: The dataset's fingerprint.
             asked: Every setting, before any automatic choice.
         """
-        started: dict[str, Any] = {"preset": preset, "data": data}
+        started: dict[str, Any] = {"format": FORMAT, "preset": preset, "data": data}
         started |= {"asked": {name: repr(value) for name, value in asked.items()}}
         if difference := _change(cluster.from_first(started), started):
             raise JaxkgError(
                 f"This process differs from the job's first: {difference}."
             )
         manifest = self.manifest()
-        change = _change(manifest, started)
-        has_progress = not manifest.get("finished") and cluster.from_first(
-            "trials" in manifest or any(map(children, children(self / "checkpoints")))
+        has_progress = not manifest.get("emptied") and cluster.from_first(
+            "trials" in manifest or bool(self.own_files("checkpoints"))
         )
-        if change and has_progress and not overwrite:
+        change = has_progress and _change(manifest, started)
+        if change and not overwrite:
             raise JaxkgError(
                 f"{self.path} holds an interrupted run, but {change}. Repeat the first "
                 "command to resume it, or start afresh with --overwrite."
             )
-        if change or not has_progress:
-            self.start(finished=False, kind=kind, **started)
+        if is_new := bool(change or not has_progress):
+            self.discard(*reversed(PARTS))
+            self.write_json(MANIFEST, started | {"kind": kind, "finished": False})
+        home = inputs.real_path(self.path).removesuffix(os.sep + _NEXT)
+        self.note(sources=inputs.current_inputs(), home=home)
         cluster.meet()
-        if _MANIFEST not in (path.name for path in children(self.path)):
+        if MANIFEST not in locations.children(self.path):
             raise JaxkgError(
                 f"This process cannot see the first one's {self.path}. Choose an --out "
                 "on a shared filesystem or in a bucket."
             )
-        return bool(change or not has_progress)
+        return is_new
 
-    def require_writable(self, overwrite: bool) -> None:
-        """Refuses to train over a finished run, or among a user's other files."""
-        if self.manifest().get("finished") and not overwrite:
-            raise JaxkgError(
-                f"{self.path} holds a finished run. Choose another --out, or replace "
-                "it with --overwrite."
-            )
-        if self.path.exists() and not self.manifest():
-            names = (path.name for path in children(self.path))
-            if not self.path.is_dir() or any(name[0] != "." for name in names):
-                raise JaxkgError(
-                    f"{self.path} is not empty and is not a run. Choose another --out."
-                )
+    def clear(self) -> None:
+        """Empties a run, so that the next one here starts afresh."""
+        if self.manifest():
+            self.note(finished=False)
+            self.discard(*PARTS)
+            self.note(emptied=True)
 
-    @contextlib.contextmanager
-    def writing(self, *, overwrite: bool) -> Iterator["RunFolder"]:
-        """Yields the folder to train in, and marks the run finished on leaving.
-
-        A finished run stays whole until its replacement, in a subfolder, is done.
-        """
-        self.require_writable(overwrite)
-        cluster.meet()
-        with locked(self.path) if cluster.is_first() else contextlib.nullcontext():
-            successor = RunFolder(self.path / _NEXT)
-            if cluster.is_first() and successor.manifest().get("finished"):
-                self._replace_with(successor)  # A kill interrupted this.
-            cluster.meet()
-            self.require_writable(overwrite)  # Another job may have just finished.
-            replacing = self.manifest().get("finished") or successor.manifest()
-            work = (successor if replacing else self).opened("data")
-            cluster.meet()
-            yield work
-            cluster.meet()
-            work.finish()
-            work.discard("checkpoints")
-            if replacing and cluster.is_first():
-                self._replace_with(successor)
-        cluster.meet()
+    def _working_copy(self) -> "RunFolder":
+        work = RunFolder(self.path)
+        if is_remote(self.path) or not cluster.is_first():
+            work._mirror = Mirror(self.path)
+            if self.manifest():
+                needed = set(PARTS) - {*ARRAY_PARTS, "data"}
+                work._mirror.download([MANIFEST, *self.own_files(*needed)])
+        return work
 
     def _replace_with(self, successor: "RunFolder") -> None:
-        # Unfinished in between, so that a mix of two runs never opens.
-        if not self.manifest().get("emptied"):
-            self.opened(*_PARTS).note(finished=False)
-            for part in _PARTS:
-                remove(self / part)
-            self.opened(*_PARTS).note(emptied=True)
-        for part in _PARTS:
-            if (successor / part).exists():
-                (successor / part).rename(self / part)
-        (successor / _MANIFEST).replace(self / _MANIFEST)
-        remove(successor.path)
+        """Can be repeated after a kill at any point. A mix of two runs never opens."""
+        require_lease(self.path)
+        if self.identity() != successor.identity():
+            if not self.manifest().get("emptied"):
+                users = set(run_files(self.path)) - set(self.own_files())
+                if clashes := sorted(users.intersection(successor.own_files())):
+                    raise JaxkgError(
+                        f"The new run would replace {self.path / clashes[0]}, which is "
+                        "your file. Move it, and repeat the command."
+                    )
+                self.clear()
+            successor.discard("checkpoints")
+            for name in (*successor.own_files(), MANIFEST):
+                locations.move(successor.path / name, self.path / name)
+        locations.remove(successor.path / MANIFEST)
+        locations.remove_empty_folders(successor.path)
 
 
 def _change(before: dict[str, Any], now: dict[str, Any]) -> str | None:
     """Says how this command differs from the one that started a run."""
-    if before.get("preset") != now["preset"]:
-        return f"its preset was {before.get('preset')} and is now {now['preset']}"
+    if before["format"] != now["format"]:
+        return "an earlier version of jaxkg began it, and only that one can finish it"
+    if before["preset"] != now["preset"]:
+        return f"its preset was {before['preset']} and is now {now['preset']}"
     for name, value in now["asked"].items():
         if (old := before["asked"].get(name, value)) != value:
             return f"{name} was {old} and is now {value}"
     return "the data has changed" if before["data"] != now["data"] else None
-
-
-def _sha256(path: Path) -> str:
-    """Of the text, so that a copy with other line endings is the same."""
-    with _naming_damage(path):
-        return hashlib.sha256(path.read_text("utf-8").encode()).hexdigest()
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    with _naming_damage(path):
-        return dict(json.loads(path.read_bytes()))
-
-
-@contextlib.contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, TypeError) as error:
-        raise JaxkgError(f"{path} is damaged: {error}") from None

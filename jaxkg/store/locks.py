@@ -1,7 +1,6 @@
-"""Keeping a second job out of a run folder."""
+"""Keeping a second job out of a folder. Neither kind of lock outlives a killed job."""
 
 import contextlib
-import os
 import secrets
 import threading
 import time
@@ -9,36 +8,44 @@ from collections.abc import Iterator
 
 import filelock
 
-from jaxkg.errors import JaxkgError
-from jaxkg.locations import Location, is_remote
-from jaxkg.progress import say
+from jaxkg.errors import JaxkgError, TemporaryError
+from jaxkg.store.locations import Location, is_remote, naming_failure, read, remove
+from jaxkg.store.writing import write_text
 
 _LOCK = ".lock"
 BEAT_SECONDS = 5.0
-
-
-def locked(folder: Location) -> contextlib.AbstractContextManager[None]:
-    """Neither kind of lock outlasts a killed job for long."""
-    return _leased(folder) if is_remote(folder) else _file_locked(folder)
+_leases: dict[Location, str] = {}  # The folders that this process holds, and its ids.
 
 
 class Taken(JaxkgError):
     """The folder is in use."""
 
+    @classmethod
+    def at(cls, folder: Location) -> "Taken":
+        return cls(f"Another job is writing to {folder}.")
 
-def _taken(folder: Location) -> Taken:
-    return Taken(f"Another job is writing to {folder}.")
+
+def locked(folder: Location) -> contextlib.AbstractContextManager[None]:
+    return _leased(folder) if is_remote(folder) else _file_locked(folder)
+
+
+def require_lease(path: Location) -> None:
+    """Call before changing a run, which another job may have taken in an outage."""
+    for folder, job in list(_leases.items()):
+        if path.is_relative_to(folder) and not _token(folder).startswith(job):
+            raise Taken(
+                f"This job lost contact with {folder}, and another has taken it over."
+            )
 
 
 @contextlib.contextmanager
 def _file_locked(folder: Location) -> Iterator[None]:
     lock = filelock.FileLock(folder / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise _taken(folder) from None
-    except OSError as error:
-        raise JaxkgError(f"Cannot write {folder}: {error.strerror}.") from None
+    with naming_failure(folder):
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise Taken.at(folder) from None
     try:
         yield
     finally:
@@ -48,44 +55,39 @@ def _file_locked(folder: Location) -> Iterator[None]:
 @contextlib.contextmanager
 def _leased(folder: Location) -> Iterator[None]:
     """A bucket has no locks, so the holder keeps changing a file while it lives."""
-    path, done, job = folder / _LOCK, threading.Event(), secrets.token_hex()
+    released, job = threading.Event(), secrets.token_hex()
 
-    def claim() -> str:
-        path.write_text(token := job + secrets.token_hex())
+    def renew() -> str:
+        write_text(folder / _LOCK, token := job + secrets.token_hex())
         return token
 
-    def stays(token: str, beats: float) -> bool:
+    def is_unchanged(token: str, beats: float) -> bool:
         time.sleep(beats * BEAT_SECONDS)
-        return not path.exists() or path.read_text() == token
+        return _token(folder) in (token, "")
 
-    def beat() -> None:
-        while not done.wait(BEAT_SECONDS):
-            with contextlib.suppress(OSError):  # The next beat may get through.
-                if not path.read_text().startswith(job):
-                    _give_way(folder)
+    def heartbeat() -> None:
+        while not released.wait(BEAT_SECONDS):
+            with contextlib.suppress(JaxkgError):  # The next beat may get through.
+                if not _token(folder).startswith(job):
                     return
-                claim()
+                renew()
 
-    try:
-        is_free = not path.exists() or stays(path.read_text(), 4)
-        # Of two jobs that start together, the later claim stands.
-        if not (is_free and stays(claim(), 0.5)):
-            raise _taken(folder)
-    except OSError as error:
-        raise JaxkgError(f"Cannot write {folder}: {error}") from None
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    is_free = not (token := _token(folder)) or is_unchanged(token, 4)
+    # Of two jobs that start together, the later claim stands.
+    if not (is_free and is_unchanged(renew(), 0.5)):
+        raise Taken.at(folder)
+    _leases[folder] = job
+    (thread := threading.Thread(target=heartbeat, daemon=True)).start()
     try:
         yield
     finally:
-        done.set()
-        heart.join()
-        with contextlib.suppress(OSError):
-            if path.read_text().startswith(job):
-                path.unlink()
+        released.set()
+        thread.join()
+        _leases.pop(folder, None)
+        with contextlib.suppress(TemporaryError):  # Then the lease runs out.
+            if _token(folder).startswith(job):
+                remove(folder / _LOCK)
 
 
-def _give_way(folder: Location) -> None:
-    """Exits at once: a last checkpoint would delete those of the job that took over."""
-    say(f"jaxkg: This job lost contact with {folder}, and another has taken it over.")
-    os._exit(2)
+def _token(folder: Location) -> str:
+    return (read(folder / _LOCK) or b"").decode(errors="replace")

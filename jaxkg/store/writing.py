@@ -1,21 +1,28 @@
-"""Writing a file so that a failure leaves any earlier one whole."""
+"""The package's one atomic write: a failure leaves any earlier file whole."""
 
 import contextlib
 import os
 import secrets
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxkg.errors import JaxkgError
-from jaxkg.locations import Location, copy, is_remote, located
+from jaxkg.store.locations import copy, is_remote, located, naming_failure
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a path to write, which then takes the place of `path` in one step."""
-    target = Path(path).expanduser()
+    """Yields a local path to write, which then takes the place of `path` in one step.
+
+    For a file that the user names, use `outputs.delivering`.
+    """
+    target = located(path)
+    if is_remote(target):  # An upload is already atomic.
+        scratch = Path(tempfile.gettempdir())
+        with naming_failure(scratch), tempfile.TemporaryDirectory() as folder:
+            yield (draft := Path(folder, target.name))
+            copy(draft, target)
+        return
     draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:
         with naming_failure(target):
@@ -30,29 +37,3 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
-
-
-@contextlib.contextmanager
-def delivering(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """`replacing` for a result, which may go to a bucket, and one process writes."""
-    if _is_writer() and not is_remote(path):
-        with replacing(path) as draft:
-            yield draft
-        return
-    with naming_failure(path), tempfile.TemporaryDirectory() as scratch:
-        yield (draft := Path(scratch, Path(path).name))
-        if _is_writer():
-            copy(draft, located(path))
-
-
-@contextlib.contextmanager
-def naming_failure(target: Location) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise JaxkgError(f"Cannot write {target}: {error.strerror or error}.") from None
-
-
-def _is_writer() -> bool:
-    """In a job of many processes only the first writes. This must not load JAX."""
-    return "jax" not in sys.modules or sys.modules["jax"].process_index() == 0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jaxkg.config.files import reading_toml
 from jaxkg.config.settings import checked
 from jaxkg.errors import JaxkgError
-from jaxkg.locations import fetched
+from jaxkg.store.inputs import fetched
 from jaxkg.sweeps.grid import Grid, checked_grids
 
 _OPTIONS = {"preset": str, "metric": str, "seeds": int, "search": int}

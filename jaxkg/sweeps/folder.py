@@ -11,10 +11,12 @@ import os
 from typing import Any
 
 from jaxkg.errors import JaxkgError
-from jaxkg.locations import Location, children, located, remove
-from jaxkg.store.folder import RunFolder, read_json
+from jaxkg.store.folder import RunFolder
+from jaxkg.store.locations import Location, exists, is_occupied, located, read, remove
 from jaxkg.store.locks import locked
-from jaxkg.store.writing import delivering
+from jaxkg.store.outputs import require_outside_runs
+from jaxkg.store.records import Damaged, parsed
+from jaxkg.store.writing import write_text
 from jaxkg.sweeps.plan import Group, Plan, Trial
 
 FORMAT = 1
@@ -30,27 +32,26 @@ class SweepFolder:
         self.path = located(path)
 
     def is_sweep(self) -> bool:
-        return (self.path / _MANIFEST).exists()
+        return exists(self.path / _MANIFEST)
 
     def require_writable(self) -> None:
+        require_outside_runs(self.path)
         # In this order, since another task may be starting the sweep just now.
-        used = any(path.name[0] != "." for path in children(self.path))
-        used |= self.path.exists() and not self.path.is_dir()
-        if used and not self.is_sweep():
+        if is_occupied(self.path) and not self.is_sweep():
             raise JaxkgError(
                 f"{self.path} is not empty and is not a sweep. Choose another --out."
             )
 
     def plan(self) -> Plan:
         path = self.path / _MANIFEST
-        stored = read_json(path)
+        stored = parsed(path, read(path))
         if stored.pop("format", None) != FORMAT:
             raise JaxkgError(f"{path} is damaged, or from a newer jaxkg.")
         try:
             groups = [Group(**group) for group in stored.pop("groups")]
             return Plan(groups, **stored)
         except (KeyError, TypeError) as error:
-            raise JaxkgError(f"{path} is damaged: {error}") from None
+            raise Damaged.at(path, error) from None
 
     def write_plan(self, plan: Plan) -> None:
         _write(self.path / _MANIFEST, {"format": FORMAT, **dataclasses.asdict(plan)})
@@ -61,7 +62,7 @@ class SweepFolder:
     def record(self, trial: Trial) -> Record:
         """Empty if no trial of this name was started."""
         path = self._record_path(trial)
-        return read_json(path) if path.exists() else {}
+        return parsed(path, read(path) or b"{}")
 
     def current(self, trial: Trial) -> Record:
         """Empty also if the record is of other settings."""
@@ -73,7 +74,7 @@ class SweepFolder:
 
     def forget(self, trial: Trial) -> None:
         remove(self._record_path(trial))
-        remove(self.run(trial).path)
+        self.run(trial).clear()
 
     def claim(self, trial: Trial) -> contextlib.AbstractContextManager[None]:
         return locked(self.path / ".claims" / trial.name)
@@ -83,5 +84,4 @@ class SweepFolder:
 
 
 def _write(path: Location, value: dict[str, Any]) -> None:
-    with delivering(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, default=str))
+    write_text(path, json.dumps(value, indent=1, default=str))

@@ -10,8 +10,8 @@ from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings, checked
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.families.embeddings.checks import idle_settings
-from jaxkg.locations import fetched
 from jaxkg.progress import say
+from jaxkg.store.inputs import fetched
 from jaxkg.sweeps import grid as grids
 from jaxkg.sweeps.file import SweepFile
 from jaxkg.sweeps.grid import BASE, Grid, Range

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from jaxkg.errors import JaxkgError
+from jaxkg.store.inputs import tracks_inputs
 from jaxkg.sweeps.file import read_sweep
 from jaxkg.sweeps.folder import SweepFolder
 from jaxkg.sweeps.grid import checked_grids
@@ -18,6 +19,7 @@ from jaxkg.sweeps.results import SweepResults
 from jaxkg.sweeps.runner import Runner
 
 
+@tracks_inputs
 def sweep(
     data: Any,
     out: str | os.PathLike[str],

@@ -11,11 +11,12 @@ from jaxkg.classify.job import METHODS, measure
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labels import stratified
-from jaxkg.errors import JaxkgError
+from jaxkg.errors import JaxkgError, TemporaryError
 from jaxkg.progress import say
 from jaxkg.runs.train import train_job
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
+from jaxkg.store.snapshot import Snapshot
 from jaxkg.sweeps.folder import Record, SweepFolder
 from jaxkg.sweeps.inputs import Inputs
 from jaxkg.sweeps.plan import Trial
@@ -54,6 +55,8 @@ def run_trial(
         record |= _measured(folder.run(trial), trial, inputs, dataset, prune)
     except _Pruned as pruned:
         record |= {"status": "pruned", "curve": pruned.args[0]}
+    except TemporaryError:
+        raise  # Repeating the command resumes this trial.
     except JaxkgError as error:
         record |= {"status": "failed", "error": str(error)}
     except Exception as error:
@@ -75,12 +78,12 @@ def _measured(
                 raise _Pruned(curve)
 
     job, settings = inputs.checked(trial)
-    if not run.manifest().get("finished"):
+    if not run.identity():
         if job.kind == "links":
             job = job._replace(train=functools.partial(job.train, on_epoch=watch))
         assert trial.preset
         train_job(job, trial.preset, settings, dataset, run)
-    run = run.opened("data", "text", "tensorboard")
+    run = Snapshot(run.path)
     metrics = run.metrics()
     if job.kind == "classes":
         metrics["valid"] = _validate_classes(dataset, run.settings())

@@ -1,7 +1,6 @@
 """Vectors kept on disk, so that a model encodes each text once."""
 
 import hashlib
-import uuid
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +8,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
+from jaxkg.store.writing import replacing
 
 Vectors = Float[np.ndarray, "texts width"]
 
@@ -30,7 +31,7 @@ def cached(
     )
     vectors = np.empty((len(digests), width), np.float32)
     missing = np.ones(len(digests), bool)
-    for path in sorted(folder.glob("*.npz")):
+    for path in sorted(folder.glob("[!.]*.npz")):
         try:
             with path.open("rb") as file, np.load(file) as stored:
                 held = stored["digests"]
@@ -48,16 +49,9 @@ def cached(
 
 
 def _store(folder: Path, digests: np.ndarray, vectors: Vectors) -> None:
-    partial = folder / f"{uuid.uuid4().hex}.partial"
+    name = f"{hashlib.sha256(digests.data).hexdigest()[:32]}.npz"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, digests=digests, vectors=vectors)
-            partial.replace(
-                folder / f"{hashlib.sha256(digests.data).hexdigest()[:32]}.npz"
-            )
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        say(f"Text vectors were not cached: {error}. JAXKG_CACHE names another folder.")
+        with replacing(folder / name) as draft:
+            np.savez(draft, digests=digests, vectors=vectors)
+    except JaxkgError as error:
+        say(f"Text vectors were not cached. {error} JAXKG_CACHE names another folder.")

@@ -14,7 +14,7 @@ from jaxkg.store.history import History
 from jaxkg.store.locks import locked
 from jaxkg.sweeps import runner
 from tests import small_graph as cube
-from tests.cloud.test_buckets import bucket  # noqa: F401
+from tests.store.bucket import bucket  # noqa: F401
 
 RATES = {"train.learning_rate": [1e-6, 0.1]}
 

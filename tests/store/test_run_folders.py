@@ -2,21 +2,20 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import filelock
 import jax.numpy as jnp
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import jaxkg
 from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.store.folder import RunFolder
 from tests import small_graph as cube
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("[!.]*") if path.is_file())
-    return {path: path.read_bytes() for path in files}
+from tests.runs.test_reproducibility import interrupt
+from tests.store.files import FORMAT_1, contents
 
 
 @pytest.fixture
@@ -101,8 +100,8 @@ def scrambled(data):
 def test_a_damaged_part_is_named(refusal, finished, part, harm):
     path = finished / part
     if harm:
-        for file, data in (contents(path) or {path: path.read_bytes()}).items():
-            file.write_bytes(harm(data))
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            file.write_bytes(harm(file.read_bytes()))
     else:
         shutil.move(path, finished.parent / "elsewhere")
     assert path.name in refusal("evaluate", finished)
@@ -121,6 +120,50 @@ def test_an_edited_run_is_refused(refusal, finished, part, old, new, named):
     path = finished / part
     path.write_text(path.read_text().replace(old, new))
     assert named in refusal("evaluate", finished)
+
+
+def without_each_key(stored):
+    """Copies of nested dicts, each with one key left out."""
+    for key, value in stored.items():
+        yield {name: kept for name, kept in stored.items() if name != key}
+        if isinstance(value, dict) and key not in ("asked", "valid"):
+            yield from (stored | {key: less} for less in without_each_key(value))
+
+
+@pytest.mark.parametrize("name", ["run.json", "metrics.json"])
+@pytest.mark.parametrize("stored", [None, "wl"])
+def test_a_missing_key_is_named_or_not_needed(command, finished, stored, name):
+    run = shutil.copytree(FORMAT_1 / stored, "stored") if stored else finished
+    path, refused = Path(run, name), 0
+    for less in list(without_each_key(json.loads(path.read_text())))[:24]:
+        path.write_text(json.dumps(less))
+        status, _, errors = command("evaluate", run)
+        assert status == 0 or name in errors or "no 'test' split" in errors
+        refused += status == 2
+    assert refused >= 6
+
+
+def test_a_manifest_without_its_state_is_not_trained_over(refusal, train, finished):
+    path = finished / "run.json"
+    path.write_text(path.read_text().replace('"finished"', '"finish"'))
+    assert "has no finished" in refusal(*train(finished))
+
+
+@pytest.mark.parametrize("stored", [None, "complex", "wl"])
+@pytest.mark.parametrize("name", ["entities", "relations"])
+def test_reordered_labels_are_refused(refusal, finished, stored, name):
+    run = shutil.copytree(FORMAT_1 / stored, "stored") if stored else finished
+    table = pq.read_table(path := Path(run, "data", f"{name}.parquet"))
+    pq.write_table(table.take(np.arange(len(table))[::-1]), path)
+    assert "labels or triples have changed" in refusal("evaluate", run)
+
+
+def test_an_earlier_versions_unfinished_run_is_kept(refusal, train, cube_folder):
+    interrupt(cube_folder, "run", {}, blocks=1)
+    RunFolder("run").note(format=1)
+    before = contents(Path("run"))
+    assert "an earlier version" in refusal(*train("run"))
+    assert contents(Path("run")) == before
 
 
 def test_other_line_endings_are_no_edit(command, finished):

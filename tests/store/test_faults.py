@@ -7,16 +7,19 @@ import signal
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import jaxkg
 from jaxkg import cluster
+from jaxkg.errors import TemporaryError
 from jaxkg.store import checkpoints
 from jaxkg.store.checkpoints import Checkpoints
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
 from tests import small_graph as cube
 from tests.runs.test_reproducibility import interrupt, outcome
+from tests.store.files import contents
 
 OFTEN = {"train.checkpoint_seconds": 0, "train.epochs": 8}
 
@@ -106,12 +109,43 @@ def test_a_fault_that_may_pass_gives_up_no_checkpoint(
     busy = OSError(errno.EMFILE, "Too many open files")
     with (
         mock.patch.object(checkpoints.ocp, "load", side_effect=busy),
-        pytest.raises(jaxkg.JaxkgError, match=r"Cannot read .*Too many"),
+        pytest.raises(TemporaryError, match=r"Cannot read .*Too many"),
     ):
         cube.train_run(cube_folder, tmp_path, OFTEN)
 
     assert outcome(cube.train_run(cube_folder, tmp_path, OFTEN)) == unbroken
     assert f"Resuming from step {step}." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("{")])
+def test_each_harm_to_a_checkpoint_is_damage_or_harmless(tmp_path, harm):
+    tree = {"large": np.arange(5000, dtype=np.float32), "small": np.ones(3, np.float32)}
+    checkpoints.save(whole := tmp_path / "whole", tree, {"step": 7})
+    damaged = 0
+    for number, name in enumerate(contents(whole)):
+        harm((copy := shutil.copytree(whole, tmp_path / str(number))) / name)
+        try:
+            np.testing.assert_array_equal(
+                checkpoints.load(copy, tree)["large"], tree["large"]
+            )
+            assert checkpoints.load_notes(copy) == {"step": 7}
+        except checkpoints.Damaged:
+            damaged += 1
+    assert damaged >= 5
+
+
+@pytest.mark.parametrize(
+    "error",
+    [ValueError("UNAVAILABLE: Retries failed"), ValueError("ABORTED"), KeyError()],
+)
+def test_an_unexplained_failure_is_not_damage(tmp_path, error):
+    tree = {f"array{number}": np.ones(3, np.float32) for number in range(50)}
+    checkpoints.save(tmp_path / "whole", tree)
+    with (
+        mock.patch.object(checkpoints.ocp, "load", side_effect=error),
+        pytest.raises(TemporaryError),
+    ):
+        checkpoints.load(tmp_path / "whole", tree)
 
 
 def test_a_kill_after_publishing_keeps_the_model(
@@ -131,14 +165,14 @@ def test_a_kill_after_publishing_keeps_the_model(
 def test_a_kill_within_an_overwrite_keeps_the_new_run(
     unbroken, cube_folder, cube_run, tmp_path
 ):
-    out, rename = shutil.copytree(cube_run.path, tmp_path / "run"), Path.rename
+    out, move = shutil.copytree(cube_run.path, tmp_path / "run"), shutil.move
 
     def dying(path, target):
-        if Path(target) == out / "weights":
+        if Path(target).parent == out / "weights" / "state":
             raise KeyboardInterrupt
-        return rename(path, target)
+        return move(path, target)
 
-    with mock.patch.object(Path, "rename", dying), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(shutil, "move", dying), pytest.raises(KeyboardInterrupt):
         cube.train_run(cube_folder, out, OFTEN, overwrite=True)
 
     with pytest.raises(jaxkg.JaxkgError, match="holds a finished run"):
