@@ -95,7 +95,7 @@ def test_a_link_preset_builds_and_sets_nothing_idle(name):
 def chosen_weight(dataset, settings, path):
     setup, folder = LinkSetup(dataset, settings), RunFolder(path)
     if not folder.manifest():
-        folder.start(preset="complex")
+        folder.begin("links", "complex", "data", {}, overwrite=False)
     return trials.choose_penalty_weight(setup, setup.task(), folder)
 
 
