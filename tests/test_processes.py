@@ -17,7 +17,7 @@ import importlib, os, pkgutil, sys
 import jaxkg
 
 before = dict(os.environ)
-for layer in ("config", "data", "pipeline"):
+for layer in ("config", "data", "graph"):
     package = importlib.import_module(f"jaxkg.{layer}")
     for module in pkgutil.walk_packages(package.__path__, f"jaxkg.{layer}."):
         importlib.import_module(module.name)

@@ -15,7 +15,7 @@ from jaxkg.training.loop import fit
 from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+CONFIGS = Path(__file__).parents[3] / "configs"
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 TINY = {
     "model.dim": 8,
