@@ -65,7 +65,7 @@ def main(argv: list[str]) -> None:
             run.predict(queries=queries).save(Path(folder, f"top.{FORMAT.value}"))
             seconds = time.perf_counter() - start
             print(f"{count:9,} queries {seconds:6.2f} s, peak {peak_gib():.2f} GiB")
-    vectors = run.trained.encoded.candidates.vectors
+    vectors = run.answerer.ranker.vectors[0]
     size = min((256, 512, 2048), key=lambda size: floor(vectors, 4096, size))
     bare = floor(vectors, QUERIES.value, size)
     print(f"bare products, {size} at a time, of {vectors.shape}: {bare:.2f} s")

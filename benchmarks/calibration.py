@@ -15,7 +15,6 @@ from absl import app, flags
 import jaxkg
 from jaxkg.answers.labels import labelled
 from jaxkg.evaluation.calibration import calibrate
-from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.ranking.platt import judged
 from jaxkg.results.rows import table_of
 
@@ -30,12 +29,12 @@ def main(argv: list[str]) -> None:
     triples = table_of(labelled(dataset, np.concatenate([true, false])))
     truths = np.arange(len(triples)) < len(true)
 
-    plain = Evaluator(dataclasses.replace(dataset, negatives={}), run.settings.eval)
+    plain = dataclasses.replace(dataset, negatives={})
     print(
         f"{len(true):,} true, {len(false):,} false; MRR {run.metrics[split]['mrr']:.3f}"
     )
-    for calibration in (run.calibration, calibrate(run.trained.encoded, plain)):
-        run.calibration = calibration
+    for calibration in (run.calibration, calibrate(run.answerer.ranker, plain)):
+        run.answerer = dataclasses.replace(run.answerer, calibration=calibration)
         rows = run.score(triples.select(["head", "relation", "tail"]))
         error, accuracy = judged(rows.to_arrow()["probability"].to_numpy(), truths)
         print(

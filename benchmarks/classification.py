@@ -17,7 +17,7 @@ from absl import app, flags
 from sklearn.model_selection import StratifiedKFold
 from tabulate import tabulate
 
-from jaxkg.classify.job import METHODS, choose_class_settings
+from jaxkg.classify.job import METHODS, ClassTraining
 from jaxkg.classify.metrics import best_classes
 from jaxkg.config.data import DataSettings
 from jaxkg.config.files import read_preset
@@ -51,7 +51,7 @@ def accuracy(data: LabelledGraph, settings: Settings) -> float:
 
 
 def cell(data: LabelledGraph, settings: Settings) -> str:
-    settings = choose_class_settings(settings, data)
+    settings = ClassTraining.choose(settings, data)
     # Counting features draws nothing at random.
     seeds = SEEDS.value if METHODS[settings.classifier.method].has_vectors else 1
     scores = [accuracy(data, settings.updated({"seed": s})) for s in range(seeds)]

@@ -33,7 +33,7 @@ def outcome(folder: Path) -> str:
     run = jaxkg.load(folder)
     history = [{k: v for k, v in row.items() if k != "seconds"} for row in run.history]
     digest = hashlib.sha256(repr((history, run.metrics, run.settings)).encode())
-    for array in jax.tree.leaves(nnx.state(run.trained.model, nnx.Param)):
+    for array in jax.tree.leaves(nnx.state(run.answerer.model, nnx.Param)):
         digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()[:16]
 

@@ -44,12 +44,12 @@ def timed(owner: Any, name: str, seconds: list[float]) -> Any:
 
 def check_tail_ranks(run: Any) -> None:
     """Brute force, allowing only for scores that float32 cannot tell apart."""
-    encoded, known = run.trained.encoded, run.dataset.known
+    encoded, known = run.answerer.ranker, run.dataset.known
     vectors, triples = (
         np.asarray(encoded.candidates.vectors),
         run.dataset.test[:CHECKED],
     )
-    ranks = run.trained.setup.evaluator.ranks(encoded, triples).mean
+    ranks = run.answerer.family.evaluator.ranks(encoded, triples).mean
     for (head, relation, tail), rank in zip(triples, ranks, strict=False):
         h, r = (
             x[:64] + 1j * x[64:]

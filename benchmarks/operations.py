@@ -105,7 +105,7 @@ def calls(data: str, work: Path, fact: list[str], rounds: int) -> Measured:
     run = jaxkg.train(data, preset="complex", settings=SHORT)
     dataset, rng = run.dataset, np.random.default_rng(0)
     entities, fresh = len(dataset.entities), (work / str(n) for n in itertools.count())
-    vectors = np.asarray(run.trained.encoded.candidates.vectors)
+    vectors = np.asarray(run.answerer.ranker.vectors[0])
     wanted, everyone = 3 * (np.arange(entities) < ASKED), np.arange(entities)
     text = TextFeatures(TextSettings(PRESETS["text"].text.model))
     texts = dataset.entities.texts()[::100]
@@ -163,8 +163,10 @@ def steps(data: str, work: Path, fact: list[str], rounds: int) -> Measured:
     for name, settings in PRESETS.items():
         if not (settings.classifier.method or name in ("plain", "simkgc")):
             settings = settings.updated(plain).defaulted(same)
-            setup = set_up(dataset, settings, features if settings.text.model else None)
-            yield f"`{name}`", 1, time_setup(setup, rounds, 4), None
+            family = set_up(
+                dataset, settings, features if settings.text.model else None
+            )
+            yield f"`{name}`", 1, time_setup(family, rounds, 4), None
 
 
 def measure(table: str, data: str, rounds: int) -> list:

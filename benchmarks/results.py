@@ -120,12 +120,11 @@ def cosines(path: Path) -> list[float]:
     """The mean cosine of anchors with their positives, and with one another."""
     run, rng = jaxkg.load(path), np.random.default_rng(0)
     graph = run.dataset
-    counts = len(graph.entities), len(graph.relations)
     pool = (
         run.data.train[:, 0] if run.settings.classifier.method else graph.train[:, ::2]
     )
     anchors = rng.choice(pool.ravel(), 4000)
-    positives = WalkSampler(graph.train, *counts, hops=1).sample(anchors, 1, rng)[:, 0]
+    positives = WalkSampler(graph.graph).sample(anchors, 1, rng)[:, 0]
     pairs = np.stack([anchors, positives])[:, positives >= 0]
     ids, places = np.unique(pairs, return_inverse=True)
     if run.settings.classifier.method:  # It has no vector for some entities.

@@ -23,11 +23,11 @@ from jaxkg.config.settings import Settings
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
-from jaxkg.families.embeddings.build import build_link_predictor
-from jaxkg.families.embeddings.choices import choose_link_settings
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.build import new_link_predictor
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.ranking import scan
 from jaxkg.ranking.excluded import Excluded
+from jaxkg.runs.train import LINKS
 from jaxkg.training.step import Stepper
 
 DIM, RELATIONS = 128, 200
@@ -37,7 +37,7 @@ _SENT = re.compile(
 )
 
 
-def small_setup() -> LinkSetup:
+def small_setup() -> Embeddings:
     """A batch has the same shape on any graph that is larger than it."""
     sizes = 20_000, RELATIONS, 20_000
     facts = np.random.default_rng(0).integers(0, sizes, (40_000, 3), np.int32)
@@ -45,7 +45,7 @@ def small_setup() -> LinkSetup:
     dataset = Dataset(entities, relations, facts, facts[:0], facts[:0])
     changes = {"model.dim": DIM, "symcl.weight": 0.01}
     settings = Settings().updated(read_preset("complex") | changes)
-    return LinkSetup(dataset, choose_link_settings(settings, dataset))
+    return Embeddings(LINKS.choose(settings, dataset), dataset)
 
 
 def as_placed(tree: Any) -> Any:
@@ -62,31 +62,31 @@ def as_placed(tree: Any) -> Any:
 
 def analysed(entities: int) -> dict[str, dict[str, int]]:
     """Each program's bytes on a device, and its largest message, in numbers."""
-    setup = small_setup()
-    task = setup.task()
+    family = small_setup()
+    task = family.task()
     build = jax.jit(
         lambda: sharding.placed(
-            build_link_predictor(setup.settings, entities, RELATIONS)
+            new_link_predictor(family.settings, entities, RELATIONS)
         )
     )
     model, steppers = jax.eval_shape(build), []
 
     def split(model: Any) -> Any:
-        optimizer = setup.plan(task).optimizer
+        optimizer = family.plan(task).optimizer
         stepper, *arrays = Stepper.split(model, task.objective, optimizer, "float32")
         steppers.append(stepper)
         return arrays
 
     state = as_placed(jax.eval_shape(split, model))
     batches = jax.tree.map(lambda x: np.stack([x] * 16), task.feed(model).batch(0))
-    knobs = task.weights | {"learning_rate": 0.1, "total_steps": 1.0}
+    hyper = task.hyperparameters | {"learning_rate": 0.1, "total_steps": 1.0}
     block = sharding.fed(batches, split_axis=1)
     encoded = as_placed(jax.eval_shape(lambda model: model(), model))
     ids = np.zeros(512, np.int32)
     excluded = Excluded.at(ids, ids, (len(ids), entities))
     programs = {
         "initialise": build.lower(),
-        "step": Stepper.run.lower(steppers[0], *state, None, knobs, block, 0, 16),
+        "step": Stepper.run.lower(steppers[0], *state, None, hyper, block, 0, 16),
         "rank": scan.count_rivals.lower(encoded, (ids, ids), ids, ids, excluded),
         "top-k": scan.top_k.lower(encoded, (ids, ids), excluded, k=10),
     }

@@ -25,10 +25,10 @@ from harness import Timing, markdown, summarised
 from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.loading import load_dataset
-from jaxkg.families.embeddings.choices import choose_link_settings
-from jaxkg.families.towers.family import TowerSetup
-from jaxkg.text.stored import text_model
-from jaxkg.text.tokens import Rows
+from jaxkg.families.towers.family import TextTowers
+from jaxkg.runs.train import LINKS
+from jaxkg.text.features import TextFeatures
+from jaxkg.text.tokens import TokenRows
 from jaxkg.training.step import Stepper
 
 DATA = flags.DEFINE_string("data", "wn18rr", "The dataset.")
@@ -39,29 +39,32 @@ GIGABYTES = flags.DEFINE_float("gigabytes", 24, "The device's memory, for --memo
 BUCKETS = 4
 
 
-def tower_setup() -> TowerSetup:
+def tower_setup() -> TextTowers:
     given = read_config(CONFIG.value)[1] if CONFIG.value else {}
     given |= {"train.batch_size": BATCH.value} if BATCH.value else {}
     settings = Settings().updated(read_preset("simkgc") | given)
     dataset = load_dataset(DATA.value, settings.data, seed=0)
-    settings = choose_link_settings(settings, dataset)
-    return TowerSetup(dataset, settings, text=text_model(settings.text))
+    settings = LINKS.choose(settings, dataset)
+    return TextTowers(settings, dataset, text=TextFeatures(settings.text))
 
 
-def our_step(setup: TowerSetup) -> tuple[Any, Any, list]:
+def our_step(family: TextTowers) -> tuple[Any, Any, list]:
     """A function that takes some steps from a state; the first state; the batches."""
-    task, model = setup.task(), setup.new_model()
-    plan, feed = setup.plan(task), task.feed(model)
+    task, model = family.task(), family.init()
+    plan, feed = family.plan(task), task.feed(model)
     stepper, state, features = Stepper.split(
         model, task.objective, plan.optimizer, plan.precision
     )
-    knobs = task.weights | {"learning_rate": plan.learning_rate, "total_steps": 1e3}
+    hyper = task.hyperparameters | {
+        "learning_rate": plan.learning_rate,
+        "total_steps": 1e3,
+    }
     batches = [feed.batch(step) for step in range(4)]
 
     block = jax.tree.map(lambda *arrays: np.stack(arrays), *batches[1:3])
 
     def steps(state: Any, count: int) -> Any:
-        return stepper.run(state, features, None, knobs, block, 0, count)[0]
+        return stepper.run(state, features, None, hyper, block, 0, count)[0]
 
     return jax.jit(steps, donate_argnums=0), state, batches
 
@@ -75,7 +78,7 @@ def time_ours(steps: Any, state: Any) -> Timing:
     return summarised(rounds)
 
 
-def bucketed(rows: Rows, device: str) -> tuple[list[dict], Any]:
+def bucketed(rows: TokenRows, device: str) -> tuple[list[dict], Any]:
     """The packed texts as padded batches of like length, and the order to restore."""
     import torch
     from torch.nn.utils.rnn import pad_sequence
@@ -97,7 +100,7 @@ def bucketed(rows: Rows, device: str) -> tuple[list[dict], Any]:
     return buckets, torch.tensor(np.argsort(order), device=device)
 
 
-def time_torch(setup: TowerSetup, batches: list, narrow: bool) -> Timing:
+def time_torch(family: TextTowers, batches: list, narrow: bool) -> Timing:
     import torch
     from torch.nn.functional import cross_entropy, normalize
     from transformers import AutoModel
@@ -106,7 +109,7 @@ def time_torch(setup: TowerSetup, batches: list, narrow: bool) -> Timing:
     load = functools.partial(
         AutoModel.from_pretrained, attn_implementation="sdpa", add_pooling_layer=False
     )
-    towers = [load(setup.settings.text.model).to(device).train() for _ in range(2)]
+    towers = [load(family.settings.text.model).to(device).train() for _ in range(2)]
     log_scale = torch.nn.Parameter(torch.tensor(3.0, device=device))
     weights = [log_scale, *(w for tower in towers for w in tower.parameters())]
     optimizer = torch.optim.AdamW(weights, 1e-4, weight_decay=1e-4, fused=True)
@@ -139,27 +142,27 @@ def time_torch(setup: TowerSetup, batches: list, narrow: bool) -> Timing:
     return summarised(rounds)
 
 
-def print_memory(setup: TowerSetup) -> None:
+def print_memory(family: TextTowers) -> None:
     room = GIGABYTES.value * 1e9
     with mock.patch("jaxkg.families.towers.family.device_bytes", lambda: room):
-        chunks = setup.task().objective.chunks
-        steps, state, _ = our_step(setup)
+        chunks = family.task().objective.chunks
+        steps, state, _ = our_step(family)
     memory = steps.lower(state, 1).compile().memory_analysis()
     held, temporary = memory.argument_size_in_bytes, memory.temp_size_in_bytes
     print(f"{chunks} chunks: {held / 1e9:.1f} GB held, {temporary / 1e9:.1f} temporary")
 
 
 def main(_: list[str]) -> None:
-    setup = tower_setup()
+    family = tower_setup()
     if MEMORY.value:
-        print_memory(setup)
+        print_memory(family)
         return
-    train, text = setup.settings.train, setup.settings.text
-    steps, state, batches = our_step(setup)
+    train, text = family.settings.train, family.settings.text
+    steps, state, batches = our_step(family)
     ours = time_ours(steps, state)
     sides = {f"jaxkg, {train.precision}": ours}
     for name in dict.fromkeys([train.precision, "float32"]):
-        sides[f"transformers, {name}"] = time_torch(setup, batches, name == "bfloat16")
+        sides[f"transformers, {name}"] = time_torch(family, batches, name == "bfloat16")
     rows = [
         [name, side.seconds, f"{side.warm_up:.1f}", side.seconds / ours.seconds]
         for name, side in sides.items()

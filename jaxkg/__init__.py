@@ -9,14 +9,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxkg.config.plugins import register_layer, register_loss, register_scorer
     from jaxkg.errors import JaxkgError
-    from jaxkg.families.embeddings.build import register_scorer
     from jaxkg.nn.scorers import Scorer
     from jaxkg.reports.inspection import inspect
     from jaxkg.reports.page import report
-    from jaxkg.runs.loading import load
+    from jaxkg.runs.link_data import load_dataset
+    from jaxkg.runs.loading import load, update
     from jaxkg.runs.train import train
-    from jaxkg.runs.update import update
     from jaxkg.sweeps.sweep import sweep
 
 __all__ = [
@@ -24,6 +24,9 @@ __all__ = [
     "Scorer",
     "inspect",
     "load",
+    "load_dataset",
+    "register_layer",
+    "register_loss",
     "register_scorer",
     "report",
     "sweep",
@@ -37,11 +40,14 @@ _HOMES = {
     "Scorer": "nn.scorers",
     "inspect": "reports.inspection",
     "load": "runs.loading",
-    "register_scorer": "families.embeddings.build",
+    "load_dataset": "runs.link_data",
+    "register_layer": "config.plugins",
+    "register_loss": "config.plugins",
+    "register_scorer": "config.plugins",
     "report": "reports.page",
     "sweep": "sweeps.sweep",
     "train": "runs.train",
-    "update": "runs.update",
+    "update": "runs.loading",
 }
 
 

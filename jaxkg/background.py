@@ -1,4 +1,4 @@
-"""Batches stacked into blocks, built while the device works on the block before."""
+"""Work done in background threads, while the device is busy."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -21,11 +21,3 @@ def prefetched(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-
-
-def spans(start: int, stop: int, length: int, epoch: int) -> Iterator[range]:
-    """Cuts steps into runs of at most `length` that never cross an epoch's end."""
-    while start < stop:
-        end = min(start + length, (start // epoch + 1) * epoch, stop)
-        yield range(start, end)
-        start = end

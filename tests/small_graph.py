@@ -15,7 +15,7 @@ from jaxkg.config.settings import Settings
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.training.loop import fit
 
 ENTITIES = [f"g{group}m{member}" for group in range(8) for member in range(6)]
@@ -90,9 +90,9 @@ def train_run(data, out=None, changes=(), **options):
 
 def fitted(changes=(), dataset=None):
     """A model and its history, from the trainer alone."""
-    setup = LinkSetup(dataset or as_dataset(), plain_settings(changes))
-    task = setup.task()
-    return fit(setup.new_model(), task, setup.plan(task))
+    family = Embeddings(plain_settings(changes), dataset or as_dataset())
+    task = family.task()
+    return fit(family.init(), task, family.plan(task))
 
 
 def weights(model):

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg.classify.job import check_class_settings
 from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings
-from jaxkg.families.embeddings.checks import check_link_settings, idle_settings
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
+from jaxkg.runs.train import CLASSES
 from tests import small_graph as cube
 from tests.tiny_bert import write_tiny_bert
 
@@ -85,7 +84,7 @@ def stepped(tmp_path_factory):
 @functools.cache
 def full_size_model(model, graph):
     settings = Settings(model=model, graph=graph)
-    return LinkSetup(cube.as_dataset(), settings).abstract_model()
+    return Embeddings(settings, cube.as_dataset()).abstract()
 
 
 def test_every_model_of_both_papers_has_a_recipe_for_each_of_its_datasets():
@@ -102,8 +101,9 @@ def test_every_model_of_both_papers_has_a_recipe_for_each_of_its_datasets():
 def test_a_recipe_builds_and_takes_a_step(path, stepped):
     preset, settings = resolved(path)
     is_classifier = settings.classifier.method
-    (check_class_settings if is_classifier else check_link_settings)(settings)
-    assert idle_settings(settings, Settings().updated(read_preset(preset))) == []
+    job = CLASSES if is_classifier else LINKS
+    job.check(settings)
+    assert job.unread_notes(settings, Settings().updated(read_preset(preset))) == []
     if path.stem not in ("quick", "best"):  # These are jaxkg's own.
         assert "source" in read_published(path) or "Published" in path.read_text()
     if not is_classifier and not settings.text.model:

@@ -10,18 +10,18 @@ from harness import Timing, seconds_of, summarised, timed
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.families.embeddings.choices import choose_link_settings
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.graph.signed import with_inverses
 from jaxkg.nn.products import product
+from jaxkg.runs.train import LINKS
 from jaxkg.training.hardware import fastest_precision as fastest_precision
 from jaxkg.training.hardware import hardware as hardware
 from jaxkg.training.loop import fit
 from sides import Tables, read
 
 
-def set_up(dataset: Dataset, settings: Settings, features: Any = None) -> LinkSetup:
-    return LinkSetup(dataset, choose_link_settings(settings, dataset), features)
+def set_up(dataset: Dataset, settings: Settings, features: Any = None) -> Embeddings:
+    return Embeddings(LINKS.choose(settings, dataset), dataset, features)
 
 
 def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
@@ -29,14 +29,14 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
     return time_setup(set_up(read(data), settings), rounds, steps)
 
 
-def time_setup(setup: LinkSetup, rounds: int, cpu_steps: int) -> Timing:
+def time_setup(family: Embeddings, rounds: int, cpu_steps: int) -> Timing:
     steps = cpu_steps if jax.default_backend() == "cpu" else 512
-    task, model = setup.task(), setup.new_model()
+    task, model = family.task(), family.init()
     feed = task.feed(model)
     host = timed(lambda: feed.batch(1), 3).seconds
     named = feed.batch(1).entities
-    rows = len(setup.dataset.entities if named is None else named)
-    plan = dataclasses.replace(setup.plan(task), total_steps=(rounds + 1) * steps)
+    rows = len(family.dataset.entities if named is None else named)
+    plan = dataclasses.replace(family.plan(task), total_steps=(rounds + 1) * steps)
     # The history times each epoch, so a round poses as one. The batches do not change.
     task = dataclasses.replace(
         task, steps_per_epoch=steps, feed=lambda _: feed, validate=None, refresh=None
@@ -65,11 +65,11 @@ def time_products(data: str, settings: Settings, rounds: int) -> Timing:
 
 def time_ranking(data: str, settings: Settings, rounds: int) -> Timing:
     dataset = read(data)
-    model = set_up(dataset, settings).new_model()
+    model = set_up(dataset, settings).init()
 
     def once() -> None:
-        setup = set_up(dataset, settings)  # A new one, so that the filter is rebuilt.
-        setup.evaluator.ranks(setup.encode(model), dataset.test)
+        family = set_up(dataset, settings)  # A new one, so that the filter is rebuilt.
+        family.evaluator.ranks(family.bind(model), dataset.test)
 
     return summarised([seconds_of(once) for _ in range(1 + rounds)])
 
@@ -86,10 +86,10 @@ def time_ranking_products(data: str, settings: Settings, rounds: int) -> Timing:
 
 def validate(data: str, settings: Settings, snapshots: list[Tables]) -> list[float]:
     """The MRR of a peer's weights."""
-    setup = set_up(read(data), settings)
-    model, scores = setup.new_model(), []
+    family = set_up(read(data), settings)
+    model, scores = family.init(), []
     for entities, relations in snapshots:
         model.source.vectors[...] = jnp.asarray(entities)
         model.relations[...] = jnp.asarray(relations)
-        scores.append(setup.validate(model)["valid_mrr"])
+        scores.append(family.validate(model)["valid_mrr"])
     return scores

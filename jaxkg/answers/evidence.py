@@ -6,7 +6,6 @@ from itertools import islice
 import numpy as np
 
 from jaxkg.data.dataset import Dataset
-from jaxkg.graph.messages import MessageGraph
 
 NOTE = "Evidence is drawn from the training facts. It is not the model's reasoning."
 _SHOWN = 3
@@ -16,7 +15,7 @@ _MOST_EDGES = 200_000  # That one search follows, so that hubs cost no more.
 class Evidence:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._count = dataset, len(dataset.relations)
-        self._graph = MessageGraph(dataset.train, len(dataset.entities), self._count)
+        self._graph = dataset.graph
 
     def paths(self, head: int, relation: int, tail: int) -> list[str]:
         """The shortest paths of up to three facts; those through hubs come last."""
@@ -31,14 +30,13 @@ class Evidence:
 
     def _steps(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The edges out of these: a place among them, a signed relation, an entity."""
-        degrees = self._graph.fact_degrees[entities]
+        degrees = self._graph.degrees[entities]
         affordable = max(1, np.searchsorted(np.cumsum(degrees), _MOST_EDGES))
-        owners, places = self._graph.edges_into(entities[:affordable])
-        edges = self._graph.incoming
-        return owners, self._inverse(edges.types[places]), edges.senders[places]
+        owners, edges = self._graph.edges_from(entities[:affordable])
+        return owners, self._graph.relations[edges], self._graph.targets[edges]
 
     def _paths(self, head: int, relation: int, tail: int) -> Iterator[tuple]:
-        degrees = self._graph.fact_degrees
+        degrees = self._graph.degrees
         _, firsts, near = self._steps(np.array([head]))
         yield from (
             (first, tail) for first in firsts[near == tail] if first != relation
@@ -70,14 +68,14 @@ class Evidence:
     def _peers(self, entity: int, relation: int, other: int) -> list[tuple[float, str]]:
         _, links, holders = self._steps(np.array([other]))
         holders = holders[(links == self._inverse(relation)) & (holders != entity)]
-        holders = holders[np.argsort(self._graph.fact_degrees[holders], kind="stable")]
+        holders = holders[np.argsort(self._graph.degrees[holders], kind="stable")]
         _, own_links, own_pivots = self._steps(np.array([entity]))
         owners, links, pivots = self._steps(holders)
         width = np.int64(2 * self._count)
         shared = np.isin(pivots * width + links, own_pivots * width + own_links)
         shared &= (pivots != other) | (links != relation)
         owners, links, pivots = owners[shared], links[shared], pivots[shared]
-        rarity = 1 / self._graph.fact_degrees[pivots]  # Sharing a hub says little.
+        rarity = 1 / self._graph.degrees[pivots]  # Sharing a hub says little.
         likeness, peers = np.bincount(owners, rarity), []
         for owner in np.argsort(-likeness, kind="stable")[:_SHOWN]:
             if likeness[owner]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Int
 
-from jaxkg.answers.answerer import Trained
+from jaxkg.answers.answerer import Answerer
 from jaxkg.data.arrays import flags, indices, strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import Dataset, Triples
@@ -22,20 +22,20 @@ BLANK = -1  # The place that a query asks about.
 
 
 class Numbered(NamedTuple):
-    trained: Trained  # With an entity for each new phrase.
+    answerer: Answerer  # With an entity for each new phrase.
     ids: Triples
     shown: Dataset  # Its labels go on past the model's, to those that are unknown.
 
 
 def read_for(
-    trained: Trained, source: Any, given: Mapping[str, Any] | None
+    answerer: Answerer, source: Any, given: Mapping[str, Any] | None
 ) -> LabelledTriples:
-    trained_with = trained.setup.settings.data
-    return read_like_training(source, trained.dataset, trained_with, given or {})
+    trained_with = answerer.family.settings.data
+    return read_like_training(source, answerer.dataset, trained_with, given or {})
 
 
 def numbered(
-    trained: Trained,
+    answerer: Answerer,
     triples: LabelledTriples,
     *,
     queries: bool = False,
@@ -53,11 +53,11 @@ def numbered(
         labels.take(indices(places))
         for labels, places in zip((ends, triples.relations), given, strict=True)
     )
-    trained = with_new_phrases(trained, ends, new_text)
+    answerer = with_new_phrases(answerer, ends, new_text)
     ids, shown = np.full((3, count), BLANK, np.int32), {}
     parts = (("entities", ends, ids[:2].ravel()), ("relations", links, ids[2]))
     for (name, labels, column), places in zip(parts, given, strict=True):
-        vocabulary = getattr(trained.dataset, name)
+        vocabulary = getattr(answerer.dataset, name)
         found = looked_up(vocabulary, labels)
         unknown = np.flatnonzero(found < 0)
         if len(unknown) and not keep_unknown:
@@ -65,12 +65,14 @@ def numbered(
             _refuse(
                 vocabulary, labels[first].as_py(), triples.where, places[first] % count
             )
-        strangers = labels.take(indices(unknown))
-        shown[name] = vocabulary.extended(strangers) if len(unknown) else vocabulary
-        found[unknown] = shown[name].ids(strangers)
+        unknown_labels = labels.take(indices(unknown))
+        shown[name] = (
+            vocabulary.extended(unknown_labels) if len(unknown) else vocabulary
+        )
+        found[unknown] = shown[name].ids(unknown_labels)
         column[places] = found
-    dataset = dataclasses.replace(trained.dataset, **shown)
-    return Numbered(trained, np.ascontiguousarray(ids[[0, 2, 1]].T), dataset)
+    dataset = dataclasses.replace(answerer.dataset, **shown)
+    return Numbered(answerer, np.ascontiguousarray(ids[[0, 2, 1]].T), dataset)
 
 
 def _refuse(
@@ -83,33 +85,33 @@ def _refuse(
 
 
 def entity_ids(
-    trained: Trained, labels: Sequence[str], new_text: bool = False
-) -> tuple[Trained, Int[np.ndarray, " labels"]]:
+    answerer: Answerer, labels: Sequence[str], new_text: bool = False
+) -> tuple[Answerer, Int[np.ndarray, " labels"]]:
     """The ids of labels, names or new phrases, and a model that knows them all."""
     wanted = strings(labels)
-    trained = with_new_phrases(trained, wanted, new_text)
-    ids = looked_up(trained.dataset.entities, wanted)
+    answerer = with_new_phrases(answerer, wanted, new_text)
+    ids = looked_up(answerer.dataset.entities, wanted)
     for place in np.flatnonzero(ids < 0):
         try:
-            ids[place] = trained.dataset.entities.id_of(wanted[place].as_py())
+            ids[place] = answerer.dataset.entities.id_of(wanted[place].as_py())
         except JaxkgError as error:
-            if not trained.setup.settings.text.model:
+            if not answerer.family.reads_text:
                 raise
             raise JaxkgError(
                 f"{error} To read it as a new phrase, pass --new_text."
             ) from None
-    return trained, ids
+    return answerer, ids
 
 
-def with_new_phrases(trained: Trained, labels: pa.Array, new_text: bool) -> Trained:
+def with_new_phrases(answerer: Answerer, labels: pa.Array, new_text: bool) -> Answerer:
     """Embeds the unknown labels, if they are text and not mistaken ids."""
-    if not (new_text or trained.labels_are_text):
-        return trained
-    unknown = np.flatnonzero(looked_up(trained.dataset.entities, labels) < 0)
+    if not (new_text or answerer.labels_are_text):
+        return answerer
+    unknown = np.flatnonzero(looked_up(answerer.dataset.entities, labels) < 0)
     phrases = pc.unique(labels.take(indices(unknown))).to_pylist()
     if not all(phrase.strip() for phrase in phrases):
         raise JaxkgError("A phrase is empty, so there is nothing to embed.")
-    return trained.with_phrases(phrases)
+    return answerer.with_phrases(phrases)
 
 
 def labelled(dataset: Dataset, triples: Triples) -> dict[str, Any]:

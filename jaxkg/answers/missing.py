@@ -28,9 +28,9 @@ def anywhere(search: Search, relations: Ids, top: int) -> Found:
     A large graph asks only the queries that have a known answer, in both directions.
     That finds any fact whose head or tail has had that place in the relation before.
     """
-    dataset = search.trained.dataset
+    dataset = search.answerer.dataset
     count, signed_count = len(dataset.entities), 2 * len(dataset.relations)
-    work = int(count * search.trained.setup.slowdown)  # Of one query.
+    work = int(count * search.answerer.ranker.cost)  # Of one query.
     if 2 * len(relations) * count * work <= _CHEAP:
         both = np.concatenate([relations, relations + signed_count // 2])
         return about(search, np.arange(count), both, top)
@@ -48,12 +48,12 @@ def anywhere(search: Search, relations: Ids, top: int) -> Found:
 
 
 def _likeliest(search: Search, asked: Ids, signed: Ids, top: int) -> Found:
-    dataset, best = search.trained.dataset, Found.joined([])
+    dataset, best = search.answerer.dataset, Found.joined([])
     count = len(dataset.relations)
-    fits = search.types.admits((signed + count) % (2 * count), asked)
+    fits = search.answerer.types.admits((signed + count) % (2 * count), asked)
     asked, signed = asked[fits], signed[fits]
     # A scan orders by one direction's logit, so it keeps more than will be shown.
-    shortlist = int(_SHORTLIST / search.trained.setup.slowdown)
+    shortlist = int(_SHORTLIST / search.answerer.ranker.cost)
     each = max(10, min(top, 32), max(shortlist, 2 * top) // max(len(asked), 1))
     with bar("Searching", len(asked), "query") as progress:
         for found in search.entities(asked, signed, each):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxkg.answers import missing
-from jaxkg.answers.answerer import Trained
+from jaxkg.answers.answerer import Answerer
 from jaxkg.answers.labels import BLANK, entity_ids, numbered, read_for
 from jaxkg.answers.queries import answered, in_parts, require_one_blank
 from jaxkg.answers.search import Found, Ids, Search
@@ -17,7 +17,6 @@ from jaxkg.answers.table import Layout
 from jaxkg.background import prefetched
 from jaxkg.data.triples import read_labels
 from jaxkg.errors import JaxkgError
-from jaxkg.evaluation.calibration import Calibration
 from jaxkg.graph.ragged import places_in_runs
 from jaxkg.progress import say
 from jaxkg.results.rows import Rows
@@ -27,8 +26,7 @@ from jaxkg.results.rows import Rows
 class Request:
     """What every form of `predict` shares."""
 
-    trained: Trained
-    calibration: Calibration
+    answerer: Answerer
     top: int
     candidates: Any
     include_known: bool
@@ -44,11 +42,11 @@ class Request:
         tail_text: str | None,
     ) -> Rows:
         """A query if two are given; with fewer, the likeliest missing facts."""
-        ends, trained = {0: (head, head_text), 2: (tail, tail_text)}, self.trained
+        ends, answerer = {0: (head, head_text), 2: (tail, tail_text)}, self.answerer
         given = [place for place, forms in ends.items() if forms != (None, None)]
         query = np.full(3, BLANK)
         if relation is not None:
-            query[1] = self.trained.dataset.relations.id_of(relation)
+            query[1] = self.answerer.dataset.relations.id_of(relation)
         if relation is not None and len(given) == 2:
             raise JaxkgError(
                 "Leave out the one of head, relation and tail that you ask about. To "
@@ -61,10 +59,10 @@ class Request:
             if label is not None and text is not None:
                 raise JaxkgError("Give an entity by its label or by a text, not both.")
             is_text = self.new_text or label is None
-            trained, (query[place],) = entity_ids(
-                trained, [label or text or ""], is_text
+            answerer, (query[place],) = entity_ids(
+                answerer, [label or text or ""], is_text
             )
-        search = self._search(trained)
+        search = self._search(answerer)
         if (query == BLANK).sum() == 1:
             found = answered(search, query[None], self.top)
         else:
@@ -74,24 +72,24 @@ class Request:
                 "No answer is left once known facts, the entity itself, and any that "
                 "types or candidates rule out are set aside. Try --include_known."
             )
-        layout = self._layout(search, search.trained.dataset, False)
+        layout = self._layout(search, search.answerer.dataset, False)
         return Rows(layout.table(found), layout.note)
 
     def many(
         self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None
     ) -> Rows:
         """Checks every query now, and answers them as the rows are read."""
-        triples = read_for(self.trained, source, settings)
-        search = self._search(self.trained)
-        trained, queries, shown = numbered(
-            search.trained,
+        triples = read_for(self.answerer, source, settings)
+        search = self._search(self.answerer)
+        answerer, queries, shown = numbered(
+            search.answerer,
             triples,
             queries=True,
             new_text=self.new_text,
             keep_unknown=keep_unknown,
         )
         require_one_blank(queries, triples.where)
-        layout = self._layout(self._narrowed(search, trained), shown, keep_unknown)
+        layout = self._layout(self._narrowed(search, answerer), shown, keep_unknown)
 
         def table(part: slice) -> tuple[pa.Table, int]:
             asked = queries[part]
@@ -112,7 +110,7 @@ class Request:
         return Rows(tables, layout.note)
 
     def _missing(self, search: Search, head: int, relation: int, tail: int) -> Found:
-        count = len(search.trained.dataset.relations)
+        count = len(search.answerer.dataset.relations)
         relations = np.arange(count) if relation == BLANK else np.array([relation])
         if head != BLANK:
             return missing.about(search, np.array([head]), relations, self.top)
@@ -123,22 +121,21 @@ class Request:
         everyone = dataclasses.replace(search, candidates=None)
         return missing.about(everyone, search.candidates, relations + count, self.top)
 
-    def _search(self, trained: Trained) -> Search:
+    def _search(self, answerer: Answerer) -> Search:
         listed: Ids | None = None
         if self.candidates is not None:
             labels = read_labels(self.candidates)
-            trained, listed = entity_ids(trained, labels, self.new_text)
+            answerer, listed = entity_ids(answerer, labels, self.new_text)
             listed = np.unique(listed)
-        search = Search(trained, self.calibration, self.include_known, listed)
-        return self._narrowed(search, trained)
+        search = Search(answerer, self.include_known, listed)
+        return self._narrowed(search, answerer)
 
-    def _narrowed(self, search: Search, trained: Trained) -> Search:
+    def _narrowed(self, search: Search, answerer: Answerer) -> Search:
         """A new phrase is a candidate only if listed, so queries stay independent."""
-        own, listed = len(self.trained.dataset.entities), search.candidates
-        if listed is None and len(trained.dataset.entities) > own:
+        own, listed = answerer.own_entities, search.candidates
+        if listed is None and len(answerer.dataset.entities) > own:
             listed = np.arange(own)
-        return dataclasses.replace(search, trained=trained, candidates=listed)
+        return dataclasses.replace(search, answerer=answerer, candidates=listed)
 
     def _layout(self, search: Search, shown: Any, marks_unknown: bool) -> Layout:
-        own = len(self.trained.dataset.entities)
-        return Layout(search, shown, own, marks_unknown, self.evidence)
+        return Layout(search, shown, marks_unknown, self.evidence)

@@ -27,7 +27,7 @@ def require_one_blank(queries: Triples, where: Callable[[int], str]) -> None:
 def answered(search: Search, queries: Triples, top: int) -> Found:
     """Each query's best answers: entities by score, relations by probability."""
     heads, relations, tails = queries.T
-    count = len(search.trained.dataset.relations)
+    count = len(search.answerer.dataset.relations)
     ends, links = np.flatnonzero(relations != BLANK), np.flatnonzero(relations == BLANK)
     asked, signed = np.maximum(heads, tails), relations + count * (heads == BLANK)
     searches = (

@@ -1,6 +1,5 @@
 """Answers as a table with labels, names, probabilities and marks."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,16 +21,18 @@ class Layout:
 
     search: Search
     shown: Dataset  # The model's labels, then any that it does not know.
-    own_entities: int  # Later ones are new phrases.
     marks_unknown: bool = False
     gives_evidence: bool = False
 
     @property
     def note(self) -> str:
-        return str(self.search.calibration) + f" {evidence.NOTE}" * self.gives_evidence
+        return (
+            str(self.search.answerer.calibration)
+            + f" {evidence.NOTE}" * self.gives_evidence
+        )
 
     def is_unknown(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
-        return ~self.search.trained.dataset.has_labels_of(triples)
+        return ~self.search.answerer.dataset.has_labels_of(triples)
 
     def with_unknown(self, found: Found, asked: Triples) -> Found:
         """Puts back, in their places, the rows that `found` could not be asked."""
@@ -46,18 +47,19 @@ class Layout:
         unknown = self.is_unknown(triples)
         columns: dict[str, Any] = leading | labelled(*self._with_blanks(triples))
         columns["score"] = column(found.scores, missing=unknown)
-        if search.calibration.quality:
+        if search.answerer.calibration.quality:
             columns["probability"] = column(sigmoid(found.odds), missing=unknown)
         if search.include_known:
             columns["known"] = search.is_known(triples) & ~unknown
-        if (count := len(search.trained.dataset.entities)) > self.own_entities:
-            new = (triples >= self.own_entities) & (triples < count)
+        if phrases := search.answerer.phrases:
+            own = search.answerer.own_entities
+            new = (triples >= own) & (triples < own + phrases)
             columns |= {"new_head": new[:, 0], "new_tail": new[:, 2]}
         if self.marks_unknown:
             columns["unknown"] = unknown
         if self.gives_evidence:
             for kind in ("paths", "peers"):
-                find = getattr(self._evidence, kind)
+                find = getattr(search.answerer.evidence, kind)
                 rows = zip(triples.tolist(), unknown, strict=True)
                 texts: list = [
                     [] if skipped else find(*triple) for triple, skipped in rows
@@ -74,7 +76,3 @@ class Layout:
         marks = [v.id_of("?") for v in (entities, relations, entities)]
         shown = replace(self.shown, entities=entities, relations=relations)
         return shown, np.where(triples == BLANK, marks, triples)
-
-    @functools.cached_property
-    def _evidence(self) -> evidence.Evidence:
-        return evidence.Evidence(self.search.trained.dataset)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxkg.classify.linear import MOST_VALIDATED, validate_head
-from jaxkg.classify.method import Features, Ids, Method
+from jaxkg.classify.method import HeadInputs, Ids, Method
 from jaxkg.classify.models import CountClassifier
 from jaxkg.classify.receptive import Keys, places_in
 from jaxkg.classify.subtrees import Occurrences, Subtrees, degree_features
@@ -108,11 +108,11 @@ class DegreeCounts(Method):
         self.fit_head(model, _rows(blocks, columns), examples, chosen)
         return model, History()
 
-    def features(self, model: CountClassifier, entities: Ids) -> Features:
+    def features(self, model: CountClassifier, entities: Ids) -> HeadInputs:
         depth, weights = int(model.depth[...]), np.asarray(model.weights[...])
         columns = Columns(depth, bool(model.favours_rare[...]), model.keys(), weights)
         rows = _rows(self._blocks(entities, depth), columns)
-        return Features(rows, np.diff(rows.indptr) > 0)
+        return HeadInputs(rows, np.diff(rows.indptr) > 0)
 
     def _blocks(self, entities: Ids, depth: int) -> Iterator[tuple[Sparse, Keys]]:
         """For a few entities at a time, their counts and the key of each column."""

@@ -1,5 +1,6 @@
 """The classification job: its settings, its fit, its evaluation and the refit."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,13 @@ from jaxkg.classify.method import Method
 from jaxkg.classify.metrics import best_classes, class_metrics
 from jaxkg.classify.networks import Network, RandomNetwork
 from jaxkg.classify.rdf2vec import Rdf2Vec
-from jaxkg.config.settings import Settings
-from jaxkg.data.labelled_graph import Examples, LabelledGraph
+from jaxkg.config.settings import SHARED, Settings, unread_outside
+from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
-from jaxkg.store.stages import Stage
 from jaxkg.training.memory import require_room
-from jaxkg.training.tensorboard import tensorboard_log
 
 METHODS: dict[str | None, type[Method]] = {
     "network": Network,
@@ -28,77 +27,97 @@ METHODS: dict[str | None, type[Method]] = {
 }
 
 
-def check_class_settings(settings: Settings) -> None:
-    name = settings.classifier.method
-    if name is None:
-        raise JaxkgError("classifier.method cannot be auto. Leave it to the preset.")
-    if settings.symcl.weight and not METHODS[name].is_trained:
-        raise JaxkgError(
-            f"{name} trains no vectors for SymCL to align. Set symcl.weight to 0, or "
-            "use the preset rgcn-classifier, compgcn-classifier or rdf2vec."
+_READS = (
+    *(*SHARED, "classifier.", "model.dim", "train.penalty", "graph.encoder"),
+    *("graph.layers", "graph.dropout", "graph.residual", "graph.bases", "graph.blocks"),
+    *("graph.composition", "graph.heads", "graph.gate"),
+)
+
+
+@dataclass
+class ClassTraining:
+    method: Method
+    data: LabelledGraph
+    folder: RunFolder
+    stage: str = "fit"
+
+    @staticmethod
+    def check(settings: Settings) -> None:
+        name = settings.classifier.method
+        if name is None:
+            raise JaxkgError(
+                "classifier.method cannot be auto. Leave it to the preset."
+            )
+        if settings.symcl.weight and not METHODS[name].is_trained:
+            raise JaxkgError(
+                f"{name} trains no vectors for SymCL to align. Set symcl.weight to 0, "
+                "or use the preset rgcn-classifier, compgcn-classifier or rdf2vec."
+            )
+        if name == "network" and settings.graph.encoder in ("none", "mlp"):
+            raise JaxkgError(
+                f"With graph.encoder={settings.graph.encoder} no edge is read, so "
+                "nothing carries over to an entity without a label. Set it to rgcn or "
+                "compgcn."
+            )
+        if settings.train.penalty not in ("none", "l2"):
+            raise JaxkgError("A classifier's train.penalty is l2 or none.")
+        if settings.text.model:
+            raise JaxkgError("Classifiers read the graph alone. Leave text.model out.")
+
+    @staticmethod
+    def unread(settings: Settings) -> dict[str, str]:
+        causes = unread_outside(_READS, "a classifier")
+        return causes | dict.fromkeys(
+            ("data.split", "data.train_share"), "a classifier"
         )
-    if name == "network" and settings.graph.encoder in ("none", "mlp"):
-        raise JaxkgError(
-            f"With graph.encoder={settings.graph.encoder} no edge is read, so nothing "
-            "carries over to an entity without a label. Set it to rgcn or compgcn."
-        )
-    if settings.train.penalty not in ("none", "l2"):
-        raise JaxkgError("A classifier's train.penalty is l2 or none.")
-    if settings.text.model:
-        raise JaxkgError("Classifiers read the graph alone. Leave text.model out.")
 
+    @staticmethod
+    def choose(settings: Settings, data: LabelledGraph) -> Settings:
+        """Fills what a preset of another method, or the user's `auto`, left open."""
+        chosen = {"model.dim": 32, "train.epochs": 50}
+        if settings.classifier.method == "rdf2vec":
+            chosen |= {"classifier.depth": 3, "train.batch_size": 256}
+        return settings.defaulted(chosen)
 
-def choose_class_settings(settings: Settings, data: LabelledGraph) -> Settings:
-    """Fills what a preset of another method, or the user's `auto`, left open."""
-    chosen = {"model.dim": 32, "train.epochs": 50}
-    if settings.classifier.method == "rdf2vec":
-        chosen |= {"classifier.depth": 3, "train.batch_size": 256}
-    return settings.defaulted(chosen)
+    @classmethod
+    def start(
+        cls, data: LabelledGraph, settings: Settings, folder: RunFolder
+    ) -> "ClassTraining":
+        method = METHODS[settings.classifier.method](data, settings)
+        if method.has_vectors:
+            require_room(settings, len(data.train))
+        return cls(method, data, folder)
 
+    @property
+    def settings(self) -> Settings:
+        return self.method.settings
 
-def train_classes(data: LabelledGraph, settings: Settings, folder: RunFolder) -> None:
-    method = METHODS[settings.classifier.method](data, settings)
-    if method.has_vectors:
-        require_room(settings, len(data.train))
-    stage, model, history = _stage(method, data.with_edges(data.train), folder, "fit")
-    folder.write_history(history.epochs)
-    refits = data.was_split and settings.train.refit
-    metrics = (
-        measure(method, model, data) | {"before_refit": refits}
-        if len(data.test)
-        else {}
-    )
-    folder.write_metrics({"test": metrics} if metrics else {})
-    if refits:
-        del model
-        examples = data.with_edges(np.concatenate([data.train, data.test]))
-        say(f"Refitting on all {len(examples):,} labels.")
-        stage, _, _ = _stage(method, examples, folder, "refit")
-    folder.note(refitted=refits)
-    stage.publish()
+    def abstract(self) -> Any:
+        return self.method.abstract_model(self.folder.manifest()[f"{self.stage}_keys"])
+
+    def fit(self, **options: Any) -> tuple[Any, History]:
+        data = self.data
+        examples = data.with_edges(data.train)
+        if self.stage == "refit":
+            examples = data.with_edges(np.concatenate([data.train, data.test]))
+            say(f"Refitting on all {len(examples):,} labels.")
+        model, history = self.method.train(examples, **options)
+        # The one size of a model that its settings and graph do not give.
+        self.folder.note(**{f"{self.stage}_keys": len(model.keys())})
+        return model, history
+
+    def measure(self, model: Any) -> dict[str, Any]:
+        data = self.data
+        return {"test": measure(self.method, model, data)} if len(data.test) else {}
+
+    def refit(self, model: Any, history: History) -> "ClassTraining | None":
+        refits = self.data.was_split and self.settings.train.refit
+        return replace(self, stage="refit") if refits else None
+
+    def finish(self, model: Any) -> None:
+        pass
 
 
 def measure(method: Method, model: Any, data: LabelledGraph) -> dict[str, Any]:
     probabilities = method.probabilities(model, data.test[:, 0])
     return class_metrics(data, best_classes(probabilities))
-
-
-def abstract_model(method: Method, folder: RunFolder, stage: str) -> Any:
-    return method.abstract_model(folder.manifest()[f"{stage}_keys"])
-
-
-def _stage(
-    method: Method, examples: Examples, folder: RunFolder, name: str
-) -> tuple[Stage, Any, History]:
-    stage = Stage(folder, name)
-
-    def train() -> tuple[Any, History]:
-        with tensorboard_log(folder if name == "fit" else None, method.settings) as log:
-            model, history = method.train(
-                examples, checkpoints=stage.checkpoints, on_epoch=log
-            )
-        # The one size of a model that its settings and graph do not give.
-        folder.note(**{f"{name}_keys": len(model.keys())})
-        return model, history
-
-    return stage, *stage.result(lambda: abstract_model(method, folder, name), train)

@@ -8,25 +8,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from jaxkg.classify.linear import Validation, fit_head, validate_head
 from jaxkg.classify.models import Classifier
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import Examples, LabelledGraph
 from jaxkg.graph.messages import MessageGraph
+from jaxkg.graph.ragged import Ids
 from jaxkg.progress import say
 from jaxkg.store.history import History
-from jaxkg.training.alignment import Alpha
 from jaxkg.training.loop import Feed, Plan, Task, fit
-from jaxkg.training.optimizers import Optimizer
-from jaxkg.training.pairs import SymmetricPairs
 from jaxkg.training.step import Objective
+from jaxkg.training.symcl import Alpha, SymmetricPairs
 
-Ids = Int[np.ndarray, " entities"]
 
-
-class Features(NamedTuple):
+class HeadInputs(NamedTuple):
     rows: Any  # A dense or sparse matrix with a row for each entity.
     known: Bool[np.ndarray, " entities"]  # Whether a trained input reaches it.
 
@@ -54,7 +51,7 @@ class Method:
         """Every example must have an edge. `options` are for the trainer's `fit`."""
         raise NotImplementedError
 
-    def features(self, model: Any, entities: Ids) -> Features:
+    def features(self, model: Any, entities: Ids) -> HeadInputs:
         """What the head reads, for distinct entities."""
         raise NotImplementedError
 
@@ -107,28 +104,17 @@ class Method:
         penalty: float = 0.0,
         **options: Any,
     ) -> tuple[Any, History]:
-        train = self.settings.train
-        assert train.epochs
-        steps = train.epochs * steps_per_epoch
-        knobs = {"penalty": penalty, "symcl": Alpha.of(self.settings.symcl)}
-        plan = Plan(
-            Optimizer.of(train),
-            train.learning_rate,
-            min(steps, train.max_steps or steps),
-            train.precision or "float32",
-            checkpoint_seconds=train.checkpoint_seconds,
-        )
-        task: Task = Task(objective, steps_per_epoch, lambda model: feed, knobs)
+        hyper = {"penalty": penalty, "symcl": Alpha.of(self.settings.symcl)}
+        plan = Plan.of(self.settings.train, steps_per_epoch)
+        task: Task = Task(objective, steps_per_epoch, lambda model: feed, hyper)
         return fit(model, task, plan, **options)
 
     def pairs(self, anchors: Ids) -> Callable[[int], tuple[np.ndarray, ...]]:
         """A step's anchors and their positives, or nothing without SymCL."""
-        settings, graph = self.settings, self.graph
+        settings = self.settings
         if not settings.symcl.weight:
             return lambda step: ()
-        pairs = SymmetricPairs(
-            graph.triples, graph.entity_count, graph.relation_count, settings.symcl
-        )
+        pairs = SymmetricPairs(self.dataset.graph, settings.symcl)
         return lambda step: pairs.draw(
             anchors, np.random.default_rng([settings.seed, step, 1])
         )

@@ -1,6 +1,6 @@
 """Entity classifiers: something that gives an entity a vector, and a linear head."""
 
-from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float, UInt64
 
 from jaxkg.classify.receptive import Field
-from jaxkg.config.graph import GraphSettings
+from jaxkg.config.settings import Settings
 from jaxkg.nn.dropout import Dropout
 from jaxkg.nn.layers.base import linear, random_vectors
 from jaxkg.nn.layers.edges import as_graph
@@ -56,7 +56,7 @@ class GraphClassifier(Classifier):
 
     def __init__(
         self,
-        graph: GraphSettings,
+        settings: Settings,
         dim: int,
         relation_count: int,
         class_count: int,
@@ -65,13 +65,14 @@ class GraphClassifier(Classifier):
         rngs: nnx.Rngs,
     ) -> None:
         super().__init__(dim, class_count, key_count, rngs=rngs)
+        graph = settings.graph
         self.pairs = graph.encoder == "rgcn"
         self.table = nnx.Param(0.1 * random_vectors(key_count, dim, rngs))
         self.relations = nnx.Param(random_vectors(2 * relation_count, dim, rngs))
         self.dropout = Dropout(graph.dropout, rngs=rngs)
         layers = graph.layers - self.pairs
         self.encoder = (
-            _encoder(replace(graph, layers=layers), dim, relation_count, rngs)
+            _encoder(settings, dim, relation_count, rngs, layers=layers)
             if layers
             else None
         )
@@ -97,7 +98,7 @@ class RandomRGCN(Classifier):
 
     def __init__(
         self,
-        graph: GraphSettings,
+        settings: Settings,
         dim: int,
         relation_count: int,
         class_count: int,
@@ -107,8 +108,9 @@ class RandomRGCN(Classifier):
         super().__init__(2 * dim, class_count, 0, rngs=rngs)
         self.dim = dim
         self.seed = nnx.Variable(jax.random.key_data(rngs.params()))
-        frozen = replace(graph, encoder="rgcn", dropout=0.0)
-        self.encoder = _encoder(frozen, dim, relation_count, rngs)
+        self.encoder = _encoder(
+            settings, dim, relation_count, rngs, encoder="rgcn", dropout=0.0
+        )
 
     def __call__(self, field: Field) -> Float[Array, "outputs twice_dim"]:
         key = jax.random.wrap_key_data(self.seed[...])
@@ -140,7 +142,8 @@ class SkipGram(Classifier):
 
 
 def _encoder(
-    graph: GraphSettings, dim: int, relation_count: int, rngs: nnx.Rngs
+    settings: Settings, dim: int, relation_count: int, rngs: nnx.Rngs, **changes: Any
 ) -> GraphEncoder:
     sizes = {"in_dim": dim, "dim": dim, "relation_dim": dim}
-    return build_encoder(graph, relation_count=relation_count, rngs=rngs, **sizes)
+    options: dict[str, Any] = settings.encoder_options() | sizes | changes
+    return build_encoder(**options, relation_count=relation_count, rngs=rngs)

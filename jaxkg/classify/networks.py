@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxkg.classify.method import Features, Ids, Method
+from jaxkg.classify.method import HeadInputs, Ids, Method
 from jaxkg.classify.models import GraphClassifier, RandomRGCN
 from jaxkg.classify.objectives import Pairs, class_objective
 from jaxkg.classify.receptive import Field, input_keys, receptive_field, wired
+from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import Examples
 from jaxkg.progress import say
 from jaxkg.store.history import History
@@ -25,7 +26,7 @@ class Network(Method):
 
     def blueprint(self, key_count: int) -> tuple[Any, ...]:
         sizes = self.graph.relation_count, self.class_count, key_count
-        return GraphClassifier, self.settings.graph, self.settings.model.dim, *sizes
+        return GraphClassifier, _shaping(self.settings), self.settings.model.dim, *sizes
 
     def train(self, examples: Examples, **options: Any) -> tuple[Any, History]:
         labelled, classes = examples.T
@@ -84,11 +85,11 @@ class Network(Method):
         )
         return chosen
 
-    def features(self, model: GraphClassifier, entities: Ids) -> Features:
+    def features(self, model: GraphClassifier, entities: Ids) -> HeadInputs:
         field = receptive_field(self.graph, entities, self.settings.graph.layers)
         field, known = wired(field, self.graph, model.keys(), pairs=self._reads_pairs)
         count = len(entities)
-        return Features(np.asarray(_encode(model, field))[:count], known[:count])
+        return HeadInputs(np.asarray(_encode(model, field))[:count], known[:count])
 
     @property
     def _reads_pairs(self) -> bool:
@@ -102,17 +103,22 @@ class RandomNetwork(Method):
 
     def blueprint(self, key_count: int) -> tuple[Any, ...]:
         sizes = self.graph.relation_count, self.class_count
-        return RandomRGCN, self.settings.graph, self.settings.model.dim, *sizes
+        return RandomRGCN, _shaping(self.settings), self.settings.model.dim, *sizes
 
     def train(self, examples: Examples, **options: Any) -> tuple[Any, History]:
         model = self.new_model()
         self.fit_head(model, self.features(model, examples[:, 0]).rows, examples)
         return model, History()
 
-    def features(self, model: RandomRGCN, entities: Ids) -> Features:
+    def features(self, model: RandomRGCN, entities: Ids) -> HeadInputs:
         field = receptive_field(self.graph, entities, self.settings.graph.layers + 1)
         rows = np.asarray(_encode(model, field))[: len(entities)]
-        return Features(rows, self.graph.fact_degrees[entities] > 0)
+        return HeadInputs(rows, self.graph.fact_degrees[entities] > 0)
+
+
+def _shaping(settings: Settings) -> Settings:
+    """Runs that differ only in other settings share one compiled initialiser."""
+    return Settings(graph=settings.graph, own=settings.own)
 
 
 @jax.jit

@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 from jaxkg.classify.models import GraphClassifier, SkipGram
 from jaxkg.classify.receptive import Field
 from jaxkg.classify.walks import WalkBatch
-from jaxkg.training.alignment import with_alignment
-from jaxkg.training.step import Knobs, Measurements
+from jaxkg.training.step import Hyperparameters, Measurements
+from jaxkg.training.symcl import with_alignment
 
 WINDOW = 5  # Tokens on either side that are a token's context.
 NEGATIVES_A_PAIR = 5
@@ -29,7 +29,7 @@ def class_objective(
     model: GraphClassifier,
     pairs: Pairs,
     shared: tuple[Field, Int[Array, " labelled"]],
-    knobs: Knobs,
+    hyper: Hyperparameters,
 ) -> tuple[Float[Array, ""], Measurements]:
     """Cross-entropy on the field's first outputs, and an L2 penalty on the table.
 
@@ -42,13 +42,13 @@ def class_objective(
         optax.softmax_cross_entropy_with_integer_labels(logits, classes),
         where=classes >= 0,
     )
-    penalty = knobs["penalty"] * jnp.sum(model.table[...] ** 2)
-    loss, measured = with_alignment(task_loss, vectors, pairs, knobs)
+    penalty = hyper["penalty"] * jnp.sum(model.table[...] ** 2)
+    loss, measured = with_alignment(task_loss, vectors, pairs, hyper)
     return loss + penalty, measured
 
 
 def skip_gram_objective(
-    model: SkipGram, batch: WalkBatch, shared: None, knobs: Knobs
+    model: SkipGram, batch: WalkBatch, shared: None, hyper: Hyperparameters
 ) -> tuple[Float[Array, ""], Measurements]:
     """word2vec's negative sampling, with negatives that the batch shares."""
     vectors, contexts = model.centres(), model.contexts()
@@ -59,4 +59,4 @@ def skip_gram_objective(
     true = jnp.einsum("wid,wjd->wij", centres, contexts[batch.walks])
     false = jax.nn.softplus(centres @ contexts[batch.negatives].T).mean(axis=-1)
     each = jax.nn.softplus(-true) + NEGATIVES_A_PAIR * false[..., None]
-    return with_alignment(jnp.mean(each, where=near), vectors, batch, knobs)
+    return with_alignment(jnp.mean(each, where=near), vectors, batch, hyper)

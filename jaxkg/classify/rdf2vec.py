@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxkg.classify.method import Features, Ids, Method
+from jaxkg.classify.method import HeadInputs, Ids, Method
 from jaxkg.classify.models import SkipGram
 from jaxkg.classify.objectives import skip_gram_objective
 from jaxkg.classify.resemblance import resembling
@@ -42,8 +42,8 @@ class Rdf2Vec(Method):
         self.fit_head(model, self.features(model, labelled).rows, examples)
         return model, history
 
-    def features(self, model: SkipGram, entities: Ids) -> Features:
+    def features(self, model: SkipGram, entities: Ids) -> HeadInputs:
         known = np.asarray(model.contexts())[entities].any(axis=1)
         vectors = np.asarray(model.centres())[entities]
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        return Features(vectors * known[:, None], known)
+        return HeadInputs(vectors * known[:, None], known)

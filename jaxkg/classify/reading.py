@@ -11,6 +11,7 @@ from jaxkg.data.labelled_loading import labelled_files, load_labelled_graph
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
+LABEL_SETTINGS = ("data.label_columns", "data.drop_relations", "data.keep_relations")
 _CLASS_SETTINGS = ("data.labels", "data.test_labels", "classifier.method")
 
 

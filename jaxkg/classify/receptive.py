@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt64
+from jaxtyping import Bool, UInt64
 
 from jaxkg.graph.messages import Edges, MessageGraph, Tiling
-from jaxkg.graph.ragged import padded
+from jaxkg.graph.ragged import Ids, padded
 
-Ids = Int[np.ndarray, " ids"]
 Keys = UInt64[np.ndarray, " keys"]
 
 NO_KEY = np.iinfo(np.uint64).max
@@ -25,7 +24,7 @@ class Field(NamedTuple):
     layers: tuple[Edges, ...]
 
 
-def roomy(count: int) -> int:
+def bucket_size(count: int) -> int:
     """At most an eighth more, so that fields of like size share one compilation."""
     step = max(16, 2 ** (int(count).bit_length() - 4))
     return max(1, -(-count // step)) * step
@@ -36,7 +35,7 @@ def receptive_field(graph: MessageGraph, seeds: Ids, hops: int) -> Field:
     incoming, entities, layers = graph.incoming, seeds.astype(np.int32), []
     row_of = np.full(graph.entity_count, -1, np.int32)
     row_of[entities] = np.arange(len(entities))
-    rows = padded(entities, roomy(len(entities)), graph.entity_count)
+    rows = padded(entities, bucket_size(len(entities)), graph.entity_count)
     for _ in range(hops):
         outputs = rows < graph.entity_count
         receivers, picks = graph.edges_into(entities)
@@ -44,8 +43,8 @@ def receptive_field(graph: MessageGraph, seeds: Ids, hops: int) -> Field:
         new = np.flatnonzero(np.bincount(senders[row_of[senders] < 0]))
         row_of[new] = len(entities) + np.arange(len(new))
         entities = np.concatenate([entities, new], dtype=np.int32)
-        rows = padded(entities, roomy(len(entities)), graph.entity_count)
-        edges, _ = Tiling.holding(roomy(len(picks)), graph.type_count).pack(
+        rows = padded(entities, bucket_size(len(entities)), graph.entity_count)
+        edges, _ = Tiling.holding(bucket_size(len(picks)), graph.type_count).pack(
             row_of[senders],
             receivers,
             incoming.types[picks],
@@ -66,7 +65,7 @@ def input_keys(field: Field, graph: MessageGraph, *, pairs: bool) -> Keys:
     """
     keys = np.sort(np.concatenate(_keys(field, graph, pairs)))
     keys = keys[np.append(keys[:-1] != keys[1:], True) & (keys != NO_KEY)]
-    return padded(keys, roomy(len(keys)), NO_KEY)
+    return padded(keys, bucket_size(len(keys)), NO_KEY)
 
 
 def wired(

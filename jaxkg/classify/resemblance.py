@@ -2,13 +2,11 @@
 
 import numpy as np
 import pyarrow.compute as pc
-from jaxtyping import Int
 
 from jaxkg.data.arrays import flags, numbers
 from jaxkg.data.dataset import Dataset
+from jaxkg.graph.ragged import Ids
 from jaxkg.graph.signed import with_inverses
-
-Ids = Int[np.ndarray, " ids"]
 
 _TYPE_RELATION = r"(^|[#/:])(type|is_?a|instance_?of)$"
 

@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt64
+from jaxtyping import UInt64
 
 from jaxkg.graph.messages import MessageGraph
-from jaxkg.graph.ragged import expand
+from jaxkg.graph.ragged import Ids, expand
 
-Ids = Int[np.ndarray, " ids"]
 Hashes = UInt64[np.ndarray, " hashes"]
 
 MOST_PATHS = 20_000  # Of one length from one entity. More are thinned evenly.

@@ -9,9 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxkg.graph.messages import MessageGraph
-from jaxkg.graph.ragged import padded
-
-Ids = Int[np.ndarray, " ids"]
+from jaxkg.graph.ragged import Ids, padded
 
 NEGATIVES = 64
 

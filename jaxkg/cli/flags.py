@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
+from jaxkg.config.plugins import load_plugins
 from jaxkg.config.settings import declarations, nearest_setting
 from jaxkg.errors import JaxkgError, suggestion
 
@@ -26,6 +27,8 @@ class Command:
     settings: tuple[str, ...] = ()
 
     def setting_names(self) -> list[str]:
+        if "" in self.settings:
+            load_plugins()
         return [name for name in declarations() if name.startswith(self.settings)]
 
 

@@ -17,6 +17,7 @@ from jaxkg.config.data import DataSettings
 from jaxkg.config.fields import setting
 from jaxkg.config.graph import GraphSettings
 from jaxkg.config.model import ModelSettings
+from jaxkg.config.plugins import REGISTERED, load_plugins, own_settings
 from jaxkg.config.text import TextSettings
 from jaxkg.config.training import EvalSettings, SymclSettings, TrainSettings
 from jaxkg.errors import JaxkgError, suggestion
@@ -27,6 +28,13 @@ UPDATABLE = (
     *READING,
     *("data.entities", "data.relations", "train.epochs", "train.max_steps"),
     *("train.batch_size", "train.learning_rate", "train.checkpoint_seconds"),
+)
+# How the names start of the settings that every kind of model reads.
+SHARED = (
+    *("seed", "data.", "symcl.", "train.epochs", "train.max_steps", "train.batch_size"),
+    *("train.optimizer", "train.learning_rate", "train.schedule", "train.warmup_steps"),
+    *("train.weight_decay", "train.clip_norm", "train.precision", "train.refit"),
+    *("train.checkpoint_seconds", "train.tensorboard"),
 )
 
 
@@ -41,19 +49,34 @@ class Settings:
     train: TrainSettings = field(default_factory=TrainSettings)
     symcl: SymclSettings = field(default_factory=SymclSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
+    # The (name, value) of each setting that a registered component brought.
+    own: tuple[tuple[str, Any], ...] = ()
 
     def flat(self) -> dict[str, Any]:
-        return {name: operator.attrgetter(name)(self) for name in declarations()}
+        built_in = {name: operator.attrgetter(name)(self) for name in _built_in()}
+        return built_in | dict(self.own)
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         """A copy with `{"section.field": value}` applied, each value checked."""
         settings = self
         for name, value in checked(values).items():
             section, _, leaf = name.rpartition(".")
-            if section:
+            if name not in _built_in():
+                own = dict(settings.own) | {name: value}
+                section, value = "own", tuple(sorted(own.items()))
+            elif section:
                 value = dataclasses.replace(getattr(settings, section), **{leaf: value})
             settings = dataclasses.replace(settings, **{section or leaf: value})
         return settings
+
+    def options_of(self, component: str) -> dict[str, Any]:
+        """The settings that were given for a registered component, by its keywords."""
+        given = ((*name.rsplit(".", 1), value) for name, value in self.own)
+        return {key: value for owner, key, value in given if owner == component}
+
+    def encoder_options(self) -> dict[str, Any]:
+        """The arguments for `jaxkg.nn.build_encoder`, but for its sizes."""
+        return dataclasses.asdict(self.graph) | self.options_of(self.graph.encoder)
 
     def defaulted(self, values: Mapping[str, Any]) -> "Settings":
         """Like `updated`, but only for the settings that were left open."""
@@ -89,7 +112,8 @@ class Declaration(NamedTuple):
     @property
     def choices(self) -> tuple[str, ...]:
         is_literal = typing.get_origin(self.kind) is Literal
-        return typing.get_args(self.kind) if is_literal else ()
+        added = REGISTERED.get(self.name, ())
+        return (*typing.get_args(self.kind), *added) if is_literal else ()
 
     def check(self, value: Any) -> Any:
         """Converts a flag's text or a Python value, or says what is wrong with it."""
@@ -97,6 +121,8 @@ class Declaration(NamedTuple):
         if self.default is None and (value is None or word == "auto"):
             return None
         if self.choices:
+            if word not in self.choices:
+                load_plugins()
             if word in self.choices:
                 return word
             hint = suggestion(str(value), self.choices)
@@ -131,10 +157,28 @@ def _convert(value: Any, kind: Any) -> Any:
     return tuple(str(item).strip() for item in items)
 
 
-@functools.cache
 def declarations() -> dict[str, Declaration]:
     """Every setting, by its dotted name."""
+    about = {"help": "A setting of that registered component."}
+    return _built_in() | {
+        name: Declaration(name, type(default), default, about)
+        for name, default in own_settings().items()
+        if name not in _built_in()
+    }
 
+
+def named(*starts: str) -> set[str]:
+    """The built-in settings whose names start in one of these ways."""
+    return {name for name in _built_in() if name.startswith(starts)}
+
+
+def unread_outside(reads: tuple[str, ...], cause: str) -> dict[str, str]:
+    """`cause`, for each built-in setting that is not among `named(*reads)`."""
+    return dict.fromkeys(named("") - named(*reads), cause)
+
+
+@functools.cache
+def _built_in() -> dict[str, Declaration]:
     def declared(cls: Any, prefix: str) -> dict[str, Declaration]:
         found: dict[str, Declaration] = {}
         for entry in dataclasses.fields(cls):
@@ -144,7 +188,8 @@ def declarations() -> dict[str, Declaration]:
                 continue
             if typing.get_origin(kind) in (UnionType, typing.Union):
                 (kind,) = set(typing.get_args(kind)) - {NoneType}
-            found[name] = Declaration(name, kind, entry.default, entry.metadata)
+            if entry.metadata:
+                found[name] = Declaration(name, kind, entry.default, entry.metadata)
         return found
 
     return declared(Settings, "")
@@ -152,16 +197,17 @@ def declarations() -> dict[str, Declaration]:
 
 def checked(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flattens nested or dotted settings, and checks each name and value."""
-    known = declarations()
     flat: dict[str, Any] = {}
     for key, value in values.items():
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):
             flat |= checked(value, f"{name}.")
-        elif name in known:
-            flat[name] = known[name].check(value)
-        else:
+            continue
+        if name not in _built_in():
+            load_plugins()
+        if not (declared := _built_in().get(name) or declarations().get(name)):
             raise JaxkgError(f"There is no setting {name!r}.{nearest_setting(name)}")
+        flat[name] = declared.check(value)
     return flat
 
 

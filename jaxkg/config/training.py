@@ -23,7 +23,8 @@ class TrainSettings:
     )
     negatives: int | None = setting(
         None,
-        "Negatives a batch (shared; default 1024) or query (sampled; 64).",
+        "How many negatives to draw: for each batch with regime=shared (default 1024), "
+        "or for each query with regime=sampled (default 64).",
         least=1,
     )
     popular_negatives: float = setting(

@@ -4,6 +4,7 @@ import hashlib
 import json
 import zipfile
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ from jaxtyping import Bool, Int32
 from jaxkg.data.arrays import numbers
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
+from jaxkg.graph.index import Graph
 
 Triples: TypeAlias = Int32[np.ndarray, "triples 3"]
 
@@ -43,6 +45,23 @@ class Dataset:
     @property
     def known(self) -> Triples:
         return np.concatenate([self.train, self.valid, self.test, self.withheld])
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The index of the training triples."""
+        return Graph(self.train, len(self.entities), len(self.relations))
+
+    @cached_property
+    def known_graph(self) -> Graph:
+        """The index of all the triples that are known to be true."""
+        if not any(map(len, (self.valid, self.test, self.withheld))):
+            return self.graph
+        return Graph(self.known, len(self.entities), len(self.relations))
+
+    @cached_property
+    def without_test(self) -> "Dataset":
+        """All that may choose a setting or be learned from."""
+        return replace(self, test=self.test[:0])
 
     def has_labels_of(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
         """For triples numbered by a dataset that goes on past this one's labels."""

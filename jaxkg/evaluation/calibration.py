@@ -16,12 +16,10 @@ from jaxtyping import Float, Int
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
-from jaxkg.evaluation.evaluator import Evaluator
-from jaxkg.families.embeddings.model import Encoded
 from jaxkg.graph.corruptions import corruptions
 from jaxkg.graph.signed import with_inverses
-from jaxkg.ranking.paired import paired_scores
 from jaxkg.ranking.platt import BASE_RATE, Examples, fit_lines, judged, sigmoid
+from jaxkg.ranking.ranker import Ranker
 from jaxkg.store.folder import RunFolder
 
 Values = Float[np.ndarray, " triples"]
@@ -51,12 +49,12 @@ class Calibration:
         slopes, intercepts = self.lines[relations].T
         return slopes * (sums - self.means[relations]) + intercepts
 
-    def moved_to(self, encoded: Encoded, dataset: Dataset) -> "Calibration":
+    def moved_to(self, ranker: Ranker, dataset: Dataset) -> "Calibration":
         """For a later model, which may have trained on the validation triples."""
         added = len(dataset.relations) - len(self.lines)
         lines = np.vstack([self.lines, np.tile(self.lines.mean(axis=0), (added, 1))])
         quality = self.quality and self.quality._replace(before_refit=True)
-        return Calibration(_means(encoded, dataset), lines, quality)
+        return Calibration(_means(ranker, dataset), lines, quality)
 
     def save(self, folder: RunFolder) -> None:
         quality = self.quality and self.quality._asdict()
@@ -92,17 +90,18 @@ class Calibration:
         )
 
 
-def both_logits(encoded: Encoded, triples: Triples) -> Float[np.ndarray, "2 triples"]:
+def both_logits(
+    ranker: Ranker, triples: Triples, relation_count: int
+) -> Float[np.ndarray, "2 triples"]:
     """Each triple's logit in its tail query, and in its head query."""
-    questions = with_inverses(triples, len(encoded.relations) // 2)
-    return paired_scores(encoded, questions).reshape(2, -1)
+    return ranker.score(with_inverses(triples, relation_count)).reshape(2, -1)
 
 
-def calibrate(encoded: Encoded, evaluator: Evaluator) -> Calibration:
+def calibrate(ranker: Ranker, dataset: Dataset) -> Calibration:
     """Fits on validation triples and measures on test ones; the model saw neither."""
-    dataset, rng = evaluator.dataset, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     counts = len(dataset.entities), len(dataset.relations)
-    means, given = _means(encoded, dataset), "valid" in dataset.negatives
+    means, given = _means(ranker, dataset), "valid" in dataset.negatives
 
     def examples(split: str) -> Examples:
         true = getattr(dataset, split)
@@ -111,9 +110,12 @@ def calibrate(encoded: Encoded, evaluator: Evaluator) -> Calibration:
         else:
             repeats = max(1, _LEAST_NEGATIVES // max(1, 2 * len(true)))
             repeated = np.tile(true, (repeats, 1))
-            false = corruptions(repeated, dataset.train, evaluator.known, counts, rng)
+            known = (dataset if split == "test" else dataset.without_test).known_graph
+            false = corruptions(repeated, dataset.train, known, counts, rng)
         triples = np.concatenate([rng.permutation(true), rng.permutation(false)])
-        margins = both_logits(encoded, triples).sum(axis=0) - means[triples[:, 1]]
+        margins = (
+            both_logits(ranker, triples, counts[1]).sum(axis=0) - means[triples[:, 1]]
+        )
         return Examples(margins, triples[:, 1], np.arange(len(triples)) < len(true))
 
     fitting = examples("valid")
@@ -136,12 +138,12 @@ def calibrate(encoded: Encoded, evaluator: Evaluator) -> Calibration:
     return dataclasses.replace(calibration, quality=quality)
 
 
-def _means(encoded: Encoded, dataset: Dataset) -> Float[np.ndarray, " relations"]:
+def _means(ranker: Ranker, dataset: Dataset) -> Float[np.ndarray, " relations"]:
     facts, count = dataset.train, len(dataset.relations)
     sizes = np.bincount(facts[:, 1])[facts[:, 1]]
-    lots = np.random.default_rng(0).random(len(facts))
-    sample = facts[lots * sizes < _FACTS_A_RELATION]
-    sums = both_logits(encoded, sample).sum(axis=0)
+    draws = np.random.default_rng(0).random(len(facts))
+    sample = facts[draws * sizes < _FACTS_A_RELATION]
+    sums = both_logits(ranker, sample, count).sum(axis=0)
     # One average fact joins each relation's, for those that have few or none.
     totals = np.bincount(sample[:, 1], sums, count) + sums.mean()
     return totals / (np.bincount(sample[:, 1], minlength=count) + 1)

@@ -1,21 +1,20 @@
 """Filtered evaluation of triples, reported with labels."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
 
 from jaxkg.config.training import EvalSettings
-from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.data.degrees import degree_bands, degrees, end_counts
-from jaxkg.families.embeddings.model import Encoded
-from jaxkg.graph.index import Graph
 from jaxkg.graph.signed import with_inverses
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
-from jaxkg.ranking.ranks import Ranks, filtered_ranks, frequency_ranks
+from jaxkg.ranking.ranker import Filter, Ranker, Ranks
+from jaxkg.ranking.ranks import frequency_ranks
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,16 @@ class Evaluator:
     dataset: Dataset
     settings: EvalSettings
 
-    @functools.cached_property
-    def known(self) -> Graph:
-        dataset = self.dataset
-        return Graph(dataset.known, len(dataset.entities), len(dataset.relations))
+    def of_split(self, name: str) -> "Evaluator":
+        """Validation never reads test triples, since settings are chosen by it."""
+        if name == "test":
+            return self
+        return replace(self, dataset=self.dataset.without_test)
+
+    @property
+    def filter(self) -> Filter:
+        drops_self = self.settings.protocol == "inductive-paper"
+        return Filter(self.dataset.known_graph, drops_self)
 
     def reported(self, triples: Triples) -> Triples:
         """The triples of the relations that `eval.relations` asks about."""
@@ -42,34 +47,51 @@ class Evaluator:
         return ~seen[triples[:, ::2]].all(axis=1)
 
     def ranks(
-        self, encoded: Encoded, triples: Triples, allowed: Allowed | None = None
+        self, ranker: Ranker, triples: Triples, allowed: Allowed | None = None
     ) -> Ranks:
         """The ranks of all the tails, then of all the heads."""
-        return filtered_ranks(
-            encoded,
+        return ranker.ranks(
             self._questions(triples),
-            self.known,
+            replace(self.filter, allowed=allowed),
             batch_size=self.settings.batch_size,
-            drop_self=self._drops_self,
-            allowed=allowed,
         )
 
-    def metrics(self, encoded: Encoded, triples: Triples) -> dict[str, Any]:
+    @functools.cached_property
+    def validation_sample(self) -> Triples:
+        shuffled = np.random.default_rng(0).permutation(
+            self.reported(self.dataset.valid)
+        )
+        return shuffled[: self.settings.sample]
+
+    def validate(self, ranker: Ranker) -> dict[str, float]:
+        """The measurements of a validation during training, the MRR first."""
+        ranks = self.of_split("valid").ranks(ranker, self.validation_sample)
+        metrics = rank_metrics(ranks.mean)
+        return {f"valid_{name}": metrics[name] for name in ("mrr", "hits@1", "hits@10")}
+
+    def held_out_metrics(self, ranker: Ranker) -> dict[str, Any]:
+        """`metrics` of each held-out split that has triples."""
+        return {
+            name: self.of_split(name).metrics(ranker, triples)
+            for name in ("test", "valid")
+            if len(triples := self.reported(getattr(self.dataset, name)))
+        }
+
+    def metrics(self, ranker: Ranker, triples: Triples) -> dict[str, Any]:
         """Every breakdown, from one ranking pass; with types, a second among them."""
-        dataset, ranks = self.dataset, self.ranks(encoded, triples)
+        dataset, ranks = self.dataset, self.ranks(ranker, triples)
         by_side = ranks.mean.reshape(2, -1)
         labels = dataset.relations.take(np.arange(len(dataset.relations)))
         of_answers = degrees(dataset.train, len(dataset.entities))[triples.T[::-2]]
         baseline = frequency_ranks(
             self._questions(dataset.train),
             self._questions(triples),
-            self.known,
+            self.filter,
             len(dataset.entities),
-            drop_self=self._drops_self,
         )
         typed = {}
         if (types := Allowed.by_type(dataset)).restricts:
-            among_types = self.ranks(encoded, triples, types).mean.reshape(2, -1)
+            among_types = self.ranks(ranker, triples, types).mean.reshape(2, -1)
             typed["type_restricted"] = sided_metrics(among_types)
         return {
             **sided_metrics(by_side),
@@ -79,9 +101,7 @@ class Evaluator:
             "optimistic": rank_metrics(ranks.optimistic),
             "pessimistic": rank_metrics(ranks.pessimistic),
             "protocol": self.settings.protocol,
-            "filtered": [
-                s for s in ("train", "valid", "test") if len(getattr(dataset, s))
-            ],
+            "filtered": [split for split in SPLITS if len(getattr(dataset, split))],
             "relations": {
                 label: sided_metrics(by_side[:, triples[:, 1] == relation])
                 for relation, label in enumerate(labels)
@@ -91,10 +111,6 @@ class Evaluator:
                 for band, inside in degree_bands(of_answers).items()
             },
         }
-
-    @property
-    def _drops_self(self) -> bool:
-        return self.settings.protocol == "inductive-paper"
 
     def _questions(self, triples: Triples) -> Triples:
         return with_inverses(triples, len(self.dataset.relations))

@@ -28,7 +28,7 @@ def members(row: UInt64[np.ndarray, " words"]) -> Int[np.ndarray, " members"]:
     return bits.view(bool).nonzero()[0]
 
 
-class Edges:
+class Arcs:
     """Directed edges, along which many sets can be moved at once."""
 
     def __init__(

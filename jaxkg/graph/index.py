@@ -17,6 +17,7 @@ class Groups(NamedTuple):
     keys: Int[np.ndarray, " groups"]  # source × 2R + signed relation
     starts: Int[np.ndarray, " groups"]
     sizes: Int[np.ndarray, " groups"]
+    members: Int[np.ndarray, " edges"]  # The edges' targets.
 
 
 class Graph:
@@ -74,7 +75,7 @@ class Graph:
         queries = self._keys // self.entity_count
         starts = np.flatnonzero(np.diff(queries, prepend=-1)).astype(np.int32)
         sizes = np.diff(starts, append=np.int32(len(queries)))
-        return Groups(queries[starts], starts, sizes)
+        return Groups(queries[starts], starts, sizes, self.targets)
 
     def edges_from(self, entities: Ids) -> tuple[Ids, Ids]:
         """For each edge of these entities: the entity's position, and the edge's."""

@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
 
 from jaxkg.graph.messages import MessageGraph
-from jaxkg.graph.ragged import distinct, expand
-
-Ids = Int[np.ndarray, " ids"]
+from jaxkg.graph.ragged import Ids, distinct, expand
 
 
 class Size(NamedTuple):

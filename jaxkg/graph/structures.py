@@ -12,10 +12,10 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.sparse import csr_array
 
-from jaxkg.graph.symmetric import Groups
+from jaxkg.graph.index import Graph
 
 # A product that needs more multiplications than this is estimated from a sample.
 _EXACT_WORK = 300_000_000
@@ -38,11 +38,9 @@ class Walk(NamedTuple):
 
 
 class Structures:
-    def __init__(
-        self, triples: Int[np.ndarray, "n 3"], entity_count: int, relation_count: int
-    ) -> None:
-        self._groups = Groups(triples, entity_count, relation_count)
-        self._entities, self._signed = entity_count, 2 * relation_count
+    def __init__(self, graph: Graph) -> None:
+        entity_count, self._groups = graph.entity_count, graph.groups()
+        self._entities, self._signed = entity_count, 2 * graph.relation_count
         # Where each entity's groups begin.
         firsts = np.arange(entity_count + 1) * self._signed
         self._firsts = np.searchsorted(self._groups.keys, firsts).astype(np.int32)

@@ -1,6 +1,6 @@
 """Parts of a graph, in fixed shapes, so that a step need not encode all of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,8 +18,7 @@ class NeighbourSampler:
     least the largest degree gets the worst case's room, and so loses nothing.
 
     Args:
-        typical_seeds: A few batches' seeds to measure the room on. By default,
-            entities drawn in proportion to degree, which errs on the large side.
+        typical_seeds: A few batches' seeds to measure the room on.
     """
 
     def __init__(
@@ -29,7 +28,7 @@ class NeighbourSampler:
         seed_count: int,
         layers: int,
         fanout: int,
-        typical_seeds: Iterable[Ids] | None = None,
+        typical_seeds: Iterable[Ids],
     ) -> None:
         self.graph = graph
         self.seed_count = seed_count
@@ -73,17 +72,13 @@ class NeighbourSampler:
             layers.append(packed)
         return entities, tuple(layers)
 
-    def _measured_room(
-        self, fanout: int, typical_seeds: Iterable[Ids] | None
-    ) -> list[Size]:
+    def _measured_room(self, fanout: int, typical_seeds: Iterable[Ids]) -> list[Size]:
         rng = np.random.default_rng(0)
         expander = self._expander
         if len(self.graph.similar):
             expander = Expander(
                 _densified_at_random(self.graph, rng), self.seed_count, fanout
             )
-        if typical_seeds is None:
-            typical_seeds = _busy_seeds(self.graph, self.seed_count, rng)
         sizes = [expander.draw(seeds, self._room, rng)[2] for seeds in typical_seeds]
         largest = np.max(sizes, axis=0)
         room = np.minimum(1.03 * largest + 4 * np.sqrt(fanout * largest), self._room)
@@ -125,19 +120,6 @@ def _room_for_facts(graph: MessageGraph, node_count: int) -> int:
     mean = chance**2 * len(graph.triples) + chance * loops
     variance = mean + chance**3 * (1 - chance) * np.sum(degrees**2)
     return min(len(graph.triples), int(mean + 5 * np.sqrt(variance)) + 16)
-
-
-def _busy_seeds(
-    graph: MessageGraph, count: int, rng: np.random.Generator
-) -> Iterator[Ids]:
-    """Seeds drawn in proportion to degree, as a batch's facts draw them."""
-    for _ in range(TRIALS):
-        # The smallest exponential keys are a weighted draw without replacement.
-        keys = rng.exponential(size=graph.entity_count) / (graph.fact_degrees + 1e-6)
-        seeds = np.argpartition(keys, min(count, len(keys)) - 1)[:count]
-        yield seeds
-        # In a small graph, fewer seeds leave more entities for the later hops.
-        yield rng.permutation(seeds)[: len(seeds) // 2]
 
 
 def _densified_at_random(graph: MessageGraph, rng: np.random.Generator) -> MessageGraph:

@@ -15,36 +15,14 @@ from jaxtyping import Int, UInt64
 
 from jaxkg.errors import JaxkgError
 from jaxkg.graph import bitsets
+from jaxkg.graph.index import Graph, Groups
 from jaxkg.graph.ragged import expand
-from jaxkg.graph.signed import with_inverses
 
 # The exact sets take entities² bits, twice, and entities × triples time to build.
 MAX_EXACT_ENTITIES = 100_000
 MAX_EXACT_WORK = 5 * 10**10
 MAX_EXACT_PAIRS = 300_000_000
 _PIVOTS_AT_ONCE = 256
-
-
-class Groups:
-    """Distinct signed edges, grouped by (pivot, relation) in sorted order.
-
-    The members of a group are each other's one-hop positives.
-    """
-
-    def __init__(
-        self, triples: Int[np.ndarray, "n 3"], entity_count: int, relation_count: int
-    ) -> None:
-        shape = (entity_count, 2 * relation_count, entity_count)
-        edges = np.ravel_multi_index(
-            tuple(with_inverses(triples, relation_count).T), shape
-        )
-        edges.sort()
-        edges = edges[np.diff(edges, prepend=-1) != 0]
-        self.members = (edges % entity_count).astype(np.int32)
-        edges //= entity_count
-        self.starts = np.flatnonzero(np.diff(edges, prepend=-1)).astype(np.int32)
-        self.sizes = np.diff(self.starts, append=np.int32(len(edges)))
-        self.keys = edges[self.starts]  # pivot × 2R + relation
 
 
 def _spans(owners: Int[np.ndarray, " n"], count: int) -> Int[np.ndarray, "count 2"]:
@@ -71,18 +49,15 @@ class WalkSampler:
 
     Every member of P(a) can be drawn, those with many paths more often. An anchor
     with a one-hop positive never has an empty slot.
+
+    Args:
+        hops: K, the longest path to a pivot.
+        hub: No path enters an entity that more than this many reach by one relation.
     """
 
-    def __init__(
-        self,
-        triples: Int[np.ndarray, "n 3"],
-        entity_count: int,
-        relation_count: int,
-        *,
-        hops: int,
-        hub: int | None = None,
-    ) -> None:
-        groups = Groups(triples, entity_count, relation_count)
+    def __init__(self, graph: Graph, *, hops: int = 1, hub: int | None = None) -> None:
+        entity_count, relation_count = graph.entity_count, graph.relation_count
+        groups = graph.groups()
         self._hops, self._hub = hops, hub or entity_count
         self._members = np.append(groups.members, np.int32(-1))
         self._index_shared_edges(groups, entity_count)
@@ -155,18 +130,13 @@ class WalkSampler:
 class ExactSampler:
     """The paper's draw: uniform over P(a), which is built in full."""
 
-    def __init__(
-        self,
-        triples: Int[np.ndarray, "n 3"],
-        entity_count: int,
-        relation_count: int,
-        *,
-        hops: int,
-        hub: int | None = None,
-    ) -> None:
+    def __init__(self, graph: Graph, *, hops: int = 1, hub: int | None = None) -> None:
+        entity_count, relation_count = graph.entity_count, graph.relation_count
         _refuse_over(MAX_EXACT_ENTITIES, entity_count, "entities")
-        _refuse_over(MAX_EXACT_WORK, entity_count * len(triples), "entities × triples")
-        groups = Groups(triples, entity_count, relation_count)
+        _refuse_over(
+            MAX_EXACT_WORK, entity_count * len(graph.triples), "entities × triples"
+        )
+        groups = graph.groups()
         sets, counts = None, (entity_count, 2 * relation_count)
         for _ in range(hops):
             sets = _one_hop_further(sets, groups, *counts, hub or entity_count)
@@ -220,7 +190,7 @@ def _one_hop_further(
         starts, sizes = groups.starts[chosen], groups.sizes[chosen]
         rows, places = expand(starts, sizes)
         members = groups.members[places]
-        edges = bitsets.Edges(pivots[chosen][rows], members)
+        edges = bitsets.Arcs(pivots[chosen][rows], members)
         for first in range(0, len(chosen), _PIVOTS_AT_ONCE):
             block = slice(first, first + _PIVOTS_AT_ONCE)
             if sets is None:

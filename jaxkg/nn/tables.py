@@ -4,28 +4,37 @@ A source is called with no arguments and gives a vector for each row that it hol
 The trainer swaps in the rows that a batch names, so a source never sees an id.
 """
 
+from typing import NamedTuple
+
 import jax
 from flax import nnx
 from jaxtyping import Array, Float
 
 
-class Table(nnx.Param):
+class EntityTable(nnx.Param):
     """A parameter with a row an entity; a step touches only the rows it names."""
 
 
-class Features(nnx.Variable):
+class EntityFeatures(nnx.Variable):
     """A constant with a row an entity."""
 
 
 def has_entity_rows(node: object) -> bool:
-    return isinstance(node, Table | Features)
+    return isinstance(node, EntityTable | EntityFeatures)
+
+
+class Candidates(NamedTuple):
+    """What a query is compared with."""
+
+    vectors: Float[Array, "entities dim"]
+    bias: Float[Array, " entities"] | None
 
 
 class TableSource(nnx.Module):
     """A learned vector for each entity."""
 
     def __init__(self, vectors: Float[Array, "entities dim"]) -> None:
-        self.vectors = Table(vectors)
+        self.vectors = EntityTable(vectors)
 
     def __call__(self) -> Float[Array, "rows dim"]:
         return self.vectors[...]
@@ -35,7 +44,7 @@ class FeatureSource(nnx.Module):
     """Frozen features, which any entity with a text can have."""
 
     def __init__(self, features: Float[Array, "entities width"]) -> None:
-        self.features = Features(features)
+        self.features = EntityFeatures(features)
 
     def __call__(self) -> Float[Array, "rows width"]:
         return jax.lax.stop_gradient(self.features[...])

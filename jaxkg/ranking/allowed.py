@@ -34,6 +34,13 @@ class Allowed(NamedTuple):
         takes[:, _UNLISTED], takes[:, _UNTYPED] = False, True
         return cls(kinds, takes)
 
+    @classmethod
+    def only(
+        cls, listed: Int[np.ndarray, " listed"], entity_count: int, relation_count: int
+    ) -> "Allowed":
+        takes = np.tile(np.arange(2) == _UNTYPED, (2 * relation_count, 1))
+        return cls(np.full(entity_count, _UNTYPED, np.int32), takes).among(listed)
+
     def among(self, listed: Int[np.ndarray, " listed"]) -> "Allowed":
         kinds = np.full_like(self.kinds, _UNLISTED)
         kinds[listed] = self.kinds[listed]

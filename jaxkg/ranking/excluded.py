@@ -13,7 +13,7 @@ from jaxkg.ranking.allowed import Allowed
 
 Mask = Bool[Array, "batch candidates"]
 MOST_MASKED = 2**26  # Bytes of a whole mask.
-_AT_ONCE = 2**10  # Places marked in one go.
+AT_ONCE = 2**10  # Places marked in one go.
 
 
 class Excluded(NamedTuple):
@@ -37,7 +37,7 @@ class Excluded(NamedTuple):
         is_small = shape[0] * shape[1] <= MOST_MASKED and sharding.parts(shape[1]) == 1
         order = slice(None) if is_small else np.argsort(columns)
         # A list's every new length compiles the scan again, so it starts longer.
-        length = rounded_up(len(rows), _AT_ONCE if is_small else 16 * _AT_ONCE)
+        length = rounded_up(len(rows), AT_ONCE if is_small else 16 * AT_ONCE)
         places = np.full((2, length), 2**31 - 1, np.int32)
         places[0, : len(rows)], places[1, : len(rows)] = rows[order], columns[order]
         return cls(_mask(places, shape), None) if is_small else cls(None, places)
@@ -71,11 +71,11 @@ def _block_mask(places: Array, first: Array, shape: tuple[int, ...]) -> Mask:
     low, high = jnp.searchsorted(places[1], jnp.stack([first, first + shape[1]]))
 
     def mark(part: Array, mask: Mask) -> Mask:
-        start = low + part * _AT_ONCE
-        rows, columns = jax.lax.dynamic_slice_in_dim(places, start, _AT_ONCE, axis=1)
+        start = low + part * AT_ONCE
+        rows, columns = jax.lax.dynamic_slice_in_dim(places, start, AT_ONCE, axis=1)
         return _marked(mask, rows, columns - first)
 
-    parts = -(-(high - low) // _AT_ONCE)
+    parts = -(-(high - low) // AT_ONCE)
     return jax.lax.fori_loop(0, parts, mark, jnp.zeros(shape, bool))
 
 

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jaxkg.families.embeddings.model import Encoded, Ids
+from jaxkg.ranking.scan_ranker import ScanRanker
 
 Id = Int[Array, ""]
+Ids = Int[Array, " batch"]
 
 
 class Term(Protocol):
@@ -30,16 +31,11 @@ class Numbered(NamedTuple):
 
 @struct.dataclass
 class Rescored:
-    """Stands in for an `Encoded` wherever its scores are read."""
+    """A `Scoring` whose scores are another's, scaled, plus a term."""
 
-    base: Encoded
+    base: Any
     term: Term
     candidates: Numbered
-
-    @classmethod
-    def of(cls, base: Encoded, term: Term) -> Any:
-        vectors, bias = base.candidates
-        return cls(base, term, Numbered(vectors, bias, jnp.arange(len(vectors))))
 
     @property
     def relations(self) -> Float[Array, "signed relation_dim"]:
@@ -71,5 +67,9 @@ class Rescored:
         logits = self.base.paired(entities, relations, answers)
         return jax.vmap(self.term.scale)(relations) * logits + added
 
-    def take(self, ids: Int[Array, " ids"]) -> Numbered:
-        return Numbered(*self.base.take(ids), ids)
+
+def rescored(base: Any, term: Term, cost: float) -> ScanRanker:
+    """Each query holds the term for every entity, so a batch has few of them."""
+    vectors, bias = base.candidates
+    scoring = Rescored(base, term, Numbered(vectors, bias, jnp.arange(len(vectors))))
+    return ScanRanker(scoring, cost, most_queries=max(1, 2**26 // len(vectors)))

@@ -17,7 +17,6 @@ from jaxkg import sharding
 from jaxkg.errors import JaxkgError
 from jaxkg.graph.ragged import padded
 from jaxkg.ranking.excluded import Excluded, rounded_up
-from jaxkg.ranking.rescored import Rescored
 
 
 class Scoring(Protocol):
@@ -44,11 +43,8 @@ def candidate_count(scoring: Scoring) -> int:
     return len(jax.tree.leaves(scoring.candidates, is_leaf=sharding.is_sharded)[0])
 
 
-def most_queries(scoring: Scoring, wanted: int) -> int:
-    """Fewer than wanted, if each holds a number for every one of many candidates."""
-    if not isinstance(scoring, Rescored):
-        return wanted
-    return min(wanted, max(1, 2**26 // candidate_count(scoring)))
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def batch_rows(queries: int, most: int) -> int:
@@ -186,7 +182,7 @@ def _block_size(scoring: Scoring, batch: int, wanted: int | None) -> int:
     """Equal blocks whose scores fit a CPU's cache, or keep an accelerator busy."""
     count = candidate_count(scoring)
     count = -(-count // sharding.parts(count))
-    scores = 2**19 if jax.default_backend() == "cpu" else 2**23
+    scores = 2**19 if on_cpu() else 2**23
     most = min(wanted or max(scores // batch, 256), 2**14)
     even = -(-count // -(-count // most))
     # Product kernels are a tenth faster on whole tiles of 64.

@@ -101,7 +101,7 @@ def _triple_degrees(dataset: Dataset) -> dict[str, dict[str, int]]:
 
 def _structures(dataset: Dataset) -> list[dict[str, Any]]:
     """Of the training triples, which are all that SymCL sees."""
-    found = Structures(dataset.train, len(dataset.entities), len(dataset.relations))
+    found = Structures(dataset.graph)
     return [
         {
             "hops": hops,

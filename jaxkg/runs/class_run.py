@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float
 
-from jaxkg.classify.job import METHODS, abstract_model, measure
-from jaxkg.classify.method import Features, Ids
+from jaxkg.classify.job import METHODS, ClassTraining, measure
+from jaxkg.classify.method import HeadInputs, Ids
 from jaxkg.classify.metrics import best_classes
 from jaxkg.classify.resemblance import resembling
 from jaxkg.data.labelled_graph import LabelledGraph
@@ -32,7 +32,7 @@ class ClassRun(Run):
         folder.require_data(self.data.fingerprint())
         self.method = METHODS[self.settings.classifier.method](self.data, self.settings)
         stage = "refit" if self.refitted else "fit"
-        abstract = abstract_model(self.method, folder, stage)
+        abstract = ClassTraining(self.method, self.data, folder, stage).abstract()
         self.model = load_model(folder / "weights", abstract)
 
     def evaluate(
@@ -112,7 +112,7 @@ class ClassRun(Run):
         )
         export_vectors(out, kept, vectors[known], vectors[:0])
 
-    def _vectors(self, ids: Ids) -> Features:
+    def _vectors(self, ids: Ids) -> HeadInputs:
         if not self.method.has_vectors:
             raise JaxkgError(
                 f"{self.settings.classifier.method} has counts and no vectors. "

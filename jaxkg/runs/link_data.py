@@ -1,15 +1,29 @@
 """Reading the link job's data, and choosing its preset."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from jaxkg.config.files import preset_names, read_preset
 from jaxkg.config.settings import Settings
+from jaxkg.data import loading
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import prepared, read_as_given
 from jaxkg.data.suitability import suited_preset
-from jaxkg.errors import JaxkgError
-from jaxkg.families.paths.family import why_too_large
 from jaxkg.progress import say
+
+
+def load_dataset(data: Any, settings: Mapping[str, Any] | None = None) -> Dataset:
+    """Reads and splits anything that `train` takes, for a training loop of your own.
+
+    The result has `train`, `valid` and `test`, as rows of (head, relation, tail) ids;
+    `entities` and `relations`, with their `labels`; and two indexes: `graph`, of the
+    training triples, and `known_graph`, of all of them.
+
+    Args:
+        settings: `seed` and `data.*` settings.
+    """
+    given = Settings().updated(settings or {})
+    return loading.load_dataset(data, given.data, seed=given.seed)
 
 
 def read_link_data(
@@ -27,11 +41,6 @@ def read_link_data(
         seed=settings.seed,
         held_out_relations=settings.eval.relations,
     )
-    if settings.model.paths and (too_large := why_too_large(dataset)):
-        if "model.paths" in given:
-            raise JaxkgError(f"{too_large} Set model.paths to false.")
-        settings = settings.updated({"model.paths": False})
-        choice.append(f"{too_large} Training without it.")
     for note in (*choice, *dataset.notes):
         say(note)
     say(

@@ -1,7 +1,6 @@
 """A finished link-prediction run, and what can be asked of it."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxkg.answers.answerer import Trained
+from jaxkg.answers.answerer import Answerer
 from jaxkg.answers.labels import entity_ids, labelled, numbered, read_for
 from jaxkg.answers.predict import Request
 from jaxkg.answers.search import Search
@@ -22,14 +21,15 @@ from jaxkg.data.loading import load_dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.calibration import Calibration
 from jaxkg.evaluation.evaluator import Evaluator
+from jaxkg.families.registry import family_for
 from jaxkg.progress import say
 from jaxkg.results.metrics import Metrics
 from jaxkg.results.rows import Rows, table_of
 from jaxkg.results.vectors import export_vectors
 from jaxkg.runs.run import Run, as_labels
+from jaxkg.runs.update import write_update
 from jaxkg.store.snapshot import Snapshot
 from jaxkg.store.stages import load_model
-from jaxkg.text.stored import encode_texts, stored_setup, text_model
 
 
 class LinkRun(Run):
@@ -38,12 +38,12 @@ class LinkRun(Run):
     def __init__(self, folder: Snapshot) -> None:
         super().__init__(folder)
         folder.require_data(self.dataset.fingerprint())
-        text = self.settings.text
-        setup = stored_setup(self.dataset, self.settings, folder)
-        setup = setup.with_all_facts() if self.refitted else setup
-        model = load_model(folder / "weights", setup.abstract_model())
-        bert = functools.cache(folder.unchanged()(lambda: text_model(text, folder)))
-        self.trained = Trained(setup, model, lambda texts: encode_texts(bert(), texts))
+        dataset = self.dataset.pooled() if self.refitted else self.dataset
+        family = family_for(self.settings)(self.settings, dataset)
+        family.open(folder)
+        model = load_model(folder / "weights", family.abstract())
+        calibration = Calibration.load(folder, len(dataset.relations))
+        self.answerer = Answerer(family, model, calibration)
 
     def evaluate(
         self,
@@ -68,8 +68,8 @@ class LinkRun(Run):
         if self.refitted and unchanged and triples is None and graph is None:
             name = _split_name(split, list(self.metrics))
             return Metrics({name: self.metrics[name]})
-        name, trained, evaluator, ids = self._test(split, triples, graph, settings)
-        measured = evaluator.metrics(trained.encoded, ids)
+        name, answerer, evaluator, ids = self._test(split, triples, graph, settings)
+        measured = evaluator.metrics(answerer.ranker, ids)
         return Metrics({name: measured | {"before_refit": False}})
 
     def ranks(
@@ -81,15 +81,15 @@ class LinkRun(Run):
         settings: Mapping[str, Any] | None = None,
     ) -> Rows:
         """The triples that `evaluate` measures, each with its two filtered ranks."""
-        _, trained, evaluator, ids = self._test(split, triples, graph, settings)
-        tail, head = evaluator.ranks(trained.encoded, ids).mean.reshape(2, -1)
+        _, answerer, evaluator, ids = self._test(split, triples, graph, settings)
+        tail, head = evaluator.ranks(answerer.ranker, ids).mean.reshape(2, -1)
         ranks = {"head_rank": head, "tail_rank": tail}
-        return Rows(table_of(labelled(trained.dataset, ids) | ranks))
+        return Rows(table_of(labelled(answerer.dataset, ids) | ranks))
 
-    @functools.cached_property
+    @property
     def calibration(self) -> Calibration:
         """Its `quality` has the assumed base rate and held-out calibration error."""
-        return Calibration.load(self.folder, len(self.dataset.relations))
+        return self.answerer.calibration
 
     @property
     def last_update(self) -> dict[str, Any] | None:
@@ -128,8 +128,7 @@ class LinkRun(Run):
             settings: `data.*` settings for reading `queries`.
         """
         request = Request(
-            self.trained,
-            self.calibration,
+            self.answerer,
             _checked_top(top),
             candidates,
             include_known,
@@ -153,13 +152,12 @@ class LinkRun(Run):
         settings: Mapping[str, Any] | None = None,
     ) -> Rows:
         """A row for each triple of a file, table or list, in order. See `predict`."""
-        read = read_for(self.trained, triples, settings)
-        trained, ids, shown = numbered(
-            self.trained, read, new_text=new_text, keep_unknown=keep_unknown
+        read = read_for(self.answerer, triples, settings)
+        answerer, ids, shown = numbered(
+            self.answerer, read, new_text=new_text, keep_unknown=keep_unknown
         )
-        search = Search(trained, self.calibration, include_known=True)
-        own = len(self.dataset.entities)
-        layout = Layout(search, shown, own, keep_unknown, evidence)
+        search = Search(answerer, include_known=True)
+        layout = Layout(search, shown, keep_unknown, evidence)
         found = search.scored(ids[~layout.is_unknown(ids)])
         return Rows(layout.table(layout.with_unknown(found, ids)), layout.note)
 
@@ -170,32 +168,31 @@ class LinkRun(Run):
         if (entity is None) == (text is None):
             raise JaxkgError("Give either an entity or a text to compare with.")
         label = str(text if entity is None else entity)
-        return similar(self.trained, label, _checked_top(top), text is not None)
+        return similar(self.answerer, label, _checked_top(top), text is not None)
 
     def embed(
         self, entities: Sequence[str] | str, *, new_text: bool = False
     ) -> Float[np.ndarray, "entities dim"]:
         """A vector for each label, name or new phrase, in order."""
-        trained, ids = entity_ids(self.trained, as_labels(entities), new_text)
-        return np.array(trained.encoded.candidates.vectors[ids])
+        answerer, ids = entity_ids(self.answerer, as_labels(entities), new_text)
+        return np.array(answerer.ranker.vectors[0][ids])
 
     def export(self, out: str | os.PathLike[str], *, relations: bool = False) -> None:
         """Writes the entities' vectors, or the relations', to a .parquet or .tsv file.
 
         An .npz file gets both.
         """
-        encoded, count = self.trained.encoded, len(self.dataset.relations)
-        vectors = np.asarray(encoded.candidates.vectors)
-        links = np.asarray(encoded.relations)[:count]
+        vectors, links = map(np.asarray, self.answerer.ranker.vectors)
+        links = links[: len(self.dataset.relations)]
         export_vectors(out, self.dataset, vectors, links, of_relations=relations)
 
     def update(
         self, data: Any, out: str | os.PathLike[str], **options: Any
     ) -> "LinkRun":
         """Adds facts, and returns the new run. See `jaxkg.update`."""
-        from jaxkg.runs.update import update  # It imports this module.
-
-        return update(self, data, out, **options)
+        write_update(self, data, out, **options)
+        with Snapshot(out).unchanged() as folder:
+            return LinkRun(folder)
 
     def _test(
         self,
@@ -203,16 +200,16 @@ class LinkRun(Run):
         triples: Any,
         graph: Any,
         given: Mapping[str, Any] | None,
-    ) -> tuple[str, Trained, Evaluator, np.ndarray]:
+    ) -> tuple[str, Answerer, Evaluator, np.ndarray]:
         """The name of what is to be ranked, the model, its evaluator, the triples."""
         if split and triples is not None:
             raise JaxkgError("Give a split or triples, not both.")
         settings = Settings(self.settings.seed, eval=self.settings.eval)
         settings = settings.updated({"data.split": "uniform", **(given or {})})
-        trained = self.trained
+        answerer = self.answerer
         if graph is not None:
             reading = settings.updated({} if triples is None else {"data.holdout": 0})
-            trained = trained.over(
+            answerer = answerer.over(
                 load_dataset(graph, reading.data, seed=settings.seed)
             )
         elif self.refitted and triples is None:
@@ -221,16 +218,16 @@ class LinkRun(Run):
                 "would mislead. Give other triples, or train with train.refit=false."
             )
         if triples is None:
-            dataset = trained.dataset
+            dataset = answerer.dataset
             held = [name for name in ("test", "valid") if len(getattr(dataset, name))]
             name = _split_name(split, held)
             ids = getattr(dataset, name)
         else:
-            trained, ids, _ = numbered(trained, read_for(trained, triples, given))
-            name, test = "test", np.concatenate([trained.dataset.test, ids])
-            dataset = dataclasses.replace(trained.dataset, test=test)
-        evaluator = Evaluator(dataset, settings.eval)
-        return name, trained, evaluator, _to_rank(evaluator, ids)
+            answerer, ids, _ = numbered(answerer, read_for(answerer, triples, given))
+            name, test = "test", np.concatenate([answerer.dataset.test, ids])
+            dataset = dataclasses.replace(answerer.dataset, test=test)
+        evaluator = Evaluator(dataset, settings.eval).of_split(name)
+        return name, answerer, evaluator, _to_rank(evaluator, ids)
 
 
 def _to_rank(evaluator: Evaluator, triples: Triples) -> Triples:

@@ -1,6 +1,7 @@
-"""`load`: a finished run, from its folder."""
+"""The calls that start from a finished run's folder: `load` and `update`."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from jaxkg.runs.class_run import ClassRun
@@ -15,3 +16,25 @@ def load(path: str | os.PathLike[str]) -> Any:
     with Snapshot(path).unchanged() as folder:
         is_classifier = folder.manifest()["kind"] == "classes"
         return ClassRun(folder) if is_classifier else LinkRun(folder)
+
+
+@tracks_inputs
+def update(
+    run: Any,
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    freeze: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> LinkRun:
+    """Adds facts to a run, or resumes doing so, and returns the new run in `out`.
+
+    Args:
+        run: A finished run or its folder, which is left as it is.
+        data: The facts, in any form that `train` takes. Known ones are skipped.
+        freeze: Train only the weights of new entities and relations.
+        settings: How to read the data, and how long and fast to train.
+    """
+    old = load(run) if isinstance(run, str | os.PathLike) else run
+    return old.update(data, out, freeze=freeze, settings=settings, overwrite=overwrite)

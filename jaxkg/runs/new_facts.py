@@ -18,9 +18,7 @@ from jaxkg.data.loading import resolve
 from jaxkg.data.reading import ids_of, looked_up
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
-from jaxkg.graph.index import Graph
 from jaxkg.progress import say
-from jaxkg.runs.link_run import LinkRun
 
 
 class Grown(NamedTuple):
@@ -29,11 +27,11 @@ class Grown(NamedTuple):
     refitted: bool  # Whether the model trains on the dataset's held-out splits too.
 
 
-def grown(old: LinkRun, data: Any, given: Mapping[str, Any]) -> Grown:
+def grown(old: Any, data: Any, given: Mapping[str, Any]) -> Grown:
     """All of one file trains; a folder's `valid` and `test` stay held out."""
     sources, tables = resolve(data)[0], Settings().updated(given).data
     parts = {
-        s: read_for(old.trained, sources[s], given) for s in SPLITS if s in sources
+        s: read_for(old.answerer, sources[s], given) for s in SPLITS if s in sources
     }
     labels = {
         "entities": [ends for p in parts.values() for ends in (p.heads, p.tails)],
@@ -66,7 +64,7 @@ def grown(old: LinkRun, data: Any, given: Mapping[str, Any]) -> Grown:
 
     # Splits that a refit trained on must not be mixed with truly held-out ones.
     refitted = old.refitted and len(rows) == 1
-    base = old.dataset if refitted else old.trained.dataset
+    base = old.dataset if refitted else old.answerer.dataset
     splits: dict[str, Any] = {
         split: np.concatenate([getattr(base, split), ids])
         for split, ids in rows.items()
@@ -88,8 +86,9 @@ def _extended(vocabulary: Vocabulary, labels: pa.Array, table: Any) -> Vocabular
     return wider
 
 
-def _is_known(old: LinkRun, triples: Triples) -> np.ndarray:
-    dataset = old.trained.dataset  # What it withheld from training is new to it.
-    facts = np.concatenate([getattr(dataset, split) for split in SPLITS])
-    known = Graph(facts, len(dataset.entities), len(dataset.relations))
+def _is_known(old: Any, triples: Triples) -> np.ndarray:
+    dataset = old.answerer.dataset  # What it withheld from training is new to it.
+    known = dataset.known_graph
+    if len(dataset.withheld):
+        known = dataclasses.replace(dataset, withheld=dataset.train[:0]).known_graph
     return old.dataset.has_labels_of(triples) & known.contains(*triples.T)

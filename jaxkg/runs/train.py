@@ -10,20 +10,16 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxkg.classify.job import (
-    check_class_settings,
-    choose_class_settings,
-    train_classes,
-)
-from jaxkg.classify.reading import read_class_data, wants_classes
+from jaxkg.classify.job import ClassTraining
+from jaxkg.classify.reading import LABEL_SETTINGS, read_class_data, wants_classes
 from jaxkg.config.files import read_config, read_preset
-from jaxkg.config.settings import Settings, checked
+from jaxkg.config.settings import Settings, checked, named
 from jaxkg.errors import JaxkgError
-from jaxkg.families.embeddings.checks import check_link_settings, idle_settings
-from jaxkg.families.embeddings.choices import choose_link_settings
+from jaxkg.families.registry import family_for
 from jaxkg.progress import say
+from jaxkg.runs.driver import Training, fit_measure_refit
 from jaxkg.runs.link_data import read_link_data
-from jaxkg.runs.link_training import train_links
+from jaxkg.runs.link_training import LinkTraining
 from jaxkg.runs.loading import load
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.inputs import fetched, tracks_inputs
@@ -36,26 +32,50 @@ class Job(NamedTuple):
 
     kind: str
     read: Callable[[Any, str | None, dict[str, Any]], tuple[str, Settings, Any]]
-    check: Callable[[Settings], None]
-    choose: Callable[[Settings, Any], Settings]
-    train: Callable[..., None]  # Takes the data, the settings and the folder.
+    # Gives what has `check`, `unread` and `choose` for these settings.
+    rules: Callable[[Settings], Any]
+    start: Callable[[Any, Settings, RunFolder], Training]
     sizes: str  # The settings that its memory grows with.
 
+    def check(self, settings: Settings) -> None:
+        self.rules(settings).check(settings)
 
-_LINKS = Job(
+    def choose(self, settings: Settings, data: Any) -> Settings:
+        return self.rules(settings).choose(settings, data)
+
+    def unread_notes(self, settings: Settings, base: Settings) -> list[str]:
+        """A note for each setting that differs from `base` and has no effect."""
+        causes = self.rules(settings).unread(settings)
+        if self.kind == "links":
+            causes |= dict.fromkeys(named(*LABEL_SETTINGS), "link prediction")
+        if not settings.symcl.weight:
+            # Recipes set the sampler and the pairs, ready for when SymCL is on.
+            ready = named("symcl.weight", "symcl.sampler", "symcl.pairs")
+            causes |= dict.fromkeys(named("symcl.") - ready, "symcl.weight=0")
+        used = settings.model.scorer, settings.graph.encoder, settings.train.loss
+        for name, _ in settings.own:
+            if name.rpartition(".")[0] not in used:
+                causes[name] = "this scorer, encoder and loss"
+        before = base.flat()
+        return [
+            f"{name} has no effect with {causes[name]}."
+            for name, value in settings.flat().items()
+            if name in causes and value != before.get(name)
+        ]
+
+
+LINKS = Job(
     "links",
     read_link_data,
-    check_link_settings,
-    choose_link_settings,
-    train_links,
+    family_for,
+    LinkTraining.start,
     "train.batch_size, model.dim, train.negatives, text.max_tokens or eval.batch_size",
 )
-_CLASSES = Job(
+CLASSES = Job(
     "classes",
     read_class_data,
-    check_class_settings,
-    choose_class_settings,
-    train_classes,
+    lambda settings: ClassTraining,
+    ClassTraining.start,
     "model.dim, graph.layers or classifier.depth",
 )
 
@@ -83,16 +103,16 @@ def train(
         settings: Values such as `{"model.dim": 256}`, applied last.
         overwrite: Replace the run in `out`, once the new one has finished.
     """
-    named, given = read_config(fetched(config)) if config else (None, {})
+    configured, given = read_config(fetched(config)) if config else (None, {})
     given |= checked({**(settings or {}), **({} if seed is None else {"seed": seed})})
     if out is not None:
-        _train(data, out, preset or named, given, overwrite)
+        _train(data, out, preset or configured, given, overwrite)
         return load(out)
     if jax.process_count() > 1:
         raise JaxkgError("Give `out`: a folder that all the job's processes share.")
     path = Path(tempfile.mkdtemp(prefix="jaxkg-"))
     try:
-        _train(data, path, preset or named, given, overwrite)
+        _train(data, path, preset or configured, given, overwrite)
         run = load(path)
     except BaseException:
         shutil.rmtree(path)
@@ -109,14 +129,14 @@ def _train(
     job = job_for(data, preset, given)
     preset, asked, dataset = job.read(data, preset, given)
     job.check(asked)
-    for note in idle_settings(asked, Settings().updated(read_preset(preset))):
+    for note in job.unread_notes(asked, Settings().updated(read_preset(preset))):
         say(note)
     require_tensorboard(asked)
     train_job(job, preset, asked, dataset, folder, overwrite)
 
 
 def job_for(data: Any, preset: str | None, given: dict[str, Any]) -> Job:
-    return _CLASSES if wants_classes(data, preset, given) else _LINKS
+    return CLASSES if wants_classes(data, preset, given) else LINKS
 
 
 def train_job(
@@ -126,6 +146,7 @@ def train_job(
     dataset: Any,
     folder: RunFolder,
     overwrite: bool = False,
+    **options: Any,
 ) -> None:
     """Starts or resumes a run, on data that is read and settings that are checked."""
     with (
@@ -134,4 +155,4 @@ def train_job(
     ):
         if work.begin(job.kind, preset, dataset.fingerprint(), asked.flat(), overwrite):
             work.write_inputs(job.choose(asked, dataset), dataset)
-        job.train(dataset, work.settings(), work)
+        fit_measure_refit(job.start(dataset, work.settings(), work), work, **options)

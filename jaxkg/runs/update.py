@@ -4,57 +4,41 @@ import dataclasses
 import functools
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxkg.config.settings import UPDATABLE, checked
 from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.calibration import calibrate
-from jaxkg.families.embeddings.family import LinkSetup
-from jaxkg.families.embeddings.model import Encoded
-from jaxkg.families.embeddings.updating import learn
-from jaxkg.graph.index import Graph
-from jaxkg.graph.signed import with_inverses
+from jaxkg.evaluation.evaluator import Evaluator
+from jaxkg.families.base import Family
 from jaxkg.progress import say
+from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.metrics import rank_metrics
-from jaxkg.ranking.ranks import filtered_ranks
-from jaxkg.runs.link_run import LinkRun
-from jaxkg.runs.loading import load
+from jaxkg.ranking.ranker import Ranker
+from jaxkg.runs.driver import fit_measure_refit
 from jaxkg.runs.new_facts import Grown, grown
 from jaxkg.store.folder import RunFolder
-from jaxkg.store.inputs import tracks_inputs
-from jaxkg.store.locations import copy, naming_failure
-from jaxkg.store.stages import Stage
+from jaxkg.store.history import History
 from jaxkg.training.memory import naming_exhaustion
 
 
-@tracks_inputs
-def update(
-    run: Any,
+def write_update(
+    old: Any,
     data: Any,
     out: str | os.PathLike[str],
     *,
     freeze: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
-) -> LinkRun:
-    """Adds facts to a run, or resumes doing so, and returns the new run in `out`.
-
-    Args:
-        run: A finished run or its folder, which is left as it is.
-        data: The facts, in any form that `train` takes. Known ones are skipped.
-        freeze: Train only the weights of new entities and relations.
-        settings: How to read the data, and how long and fast to train.
-    """
-    old = load(run) if isinstance(run, str | os.PathLike) else run
-    if not isinstance(old, LinkRun):
-        raise old.not_for_links("update")
-    if old.settings.model.text == "towers":
+) -> None:
+    """Makes the new run in `out`, from the `LinkRun` `old`."""
+    if not old.answerer.family.can_update:
         raise JaxkgError(
-            "Text towers cannot be updated. They answer for new entities as they are; "
-            "to learn new facts, train again on all of them."
+            f"A {old.preset} run cannot be updated. It answers for new entities as it "
+            "is; to learn new facts, train again on all of them."
         )
     folder, given = RunFolder(out), checked(settings or {})
     if fixed := [name for name in given if name not in UPDATABLE]:
@@ -64,7 +48,8 @@ def update(
     if folder.path.resolve().is_relative_to(old.path.resolve()):
         raise JaxkgError(f"An update leaves {old.path} as it is. Choose another --out.")
     folder.require_writable(overwrite)
-    new = grown(old, data, {n: v for n, v in given.items() if n.startswith("data.")})
+    reading = {name: v for name, v in given.items() if name.startswith("data.")}
+    new = grown(old, data, reading)
     with (
         naming_exhaustion("train.batch_size"),
         folder.writing(overwrite=overwrite) as work,
@@ -73,90 +58,87 @@ def update(
         asked["the old run"] = old.folder.identity()
         if work.begin("links", old.preset, new.dataset.fingerprint(), asked, overwrite):
             work.write_inputs(old.settings, new.dataset)
-        _update(old, new, given, freeze, work)
-    return load(out)
+        training = _Update(old, new, given, freeze, work)
+        training.family.save(work)
+        fit_measure_refit(training, work)
 
 
-def _update(
-    old: LinkRun, new: Grown, given: dict[str, Any], freeze: bool, folder: RunFolder
-) -> None:
-    dataset = new.dataset
-    setup = LinkSetup(dataset, old.settings, _features(old, new, folder))
-    setup = setup.with_all_facts() if new.refitted else setup
-    stage = Stage(folder, "update")
-    train = functools.partial(
-        learn, old.trained, setup, new.facts, given, freeze, stage
-    )
-    model, history = stage.result(setup.abstract_model, train)
-    folder.write_history(history.epochs)
+@dataclass
+class _Update:
+    old: Any
+    new: Grown
+    given: dict[str, Any]
+    freeze: bool
+    folder: RunFolder
 
-    encoded, evaluator = setup.encode(model), setup.evaluator
-    if len(setup.dataset.valid):
-        calibration = calibrate(encoded, evaluator)
-    else:
-        calibration = old.calibration.moved_to(encoded, setup.dataset)
-    calibration.save(folder)
-    say(str(calibration))
-    earlier = old.metrics.items() if new.refitted else ()
-    metrics = {name: measured | {"before_update": True} for name, measured in earlier}
-    for name in ("test", "valid"):
-        triples = evaluator.reported(getattr(setup.dataset, name))
-        if len(triples) and not metrics:
-            metrics[name] = evaluator.metrics(encoded, triples) | {
-                "before_refit": False
-            }
-    folder.write_metrics(metrics)
-    summary = {
-        "new_facts": len(new.facts),
-        "new_entities": len(dataset.entities) - len(old.dataset.entities),
-        "new_relations": len(dataset.relations) - len(old.dataset.relations),
-        "frozen": freeze,
-        "old_test": _before_and_after(old, new, encoded),
-    }
-    folder.note(refitted=new.refitted, update=summary)
-    stage.publish()
+    @property
+    def settings(self) -> Any:
+        return self.old.settings
 
+    @functools.cached_property
+    def family(self) -> Family:
+        dataset = self.new.dataset
+        trained_on = dataset.pooled() if self.new.refitted else dataset
+        return self.old.answerer.family.over(trained_on)
 
-def _features(old: LinkRun, new: Grown, folder: RunFolder) -> np.ndarray | None:
-    """Copies the text model, and encodes the new entities with it."""
-    if (features := old.trained.setup.features) is None:
-        return None
-    if texts := new.dataset.entities.texts()[len(features) :]:
-        features = np.vstack([features, old.trained.encode_texts(texts)])
-    folder.discard("text")
-    with old.folder.unchanged(), naming_failure(folder / "text"):
-        for name in old.folder.own_files("text"):
-            copy(old.path / name, (folder / "text").parent / name)
-        np.save(folder / "text" / "features.npy", features)
-    return features
+    def abstract(self) -> Any:
+        return self.family.abstract()
 
-
-def _before_and_after(old: LinkRun, new: Grown, encoded: Encoded) -> dict | None:
-    """The old test triples' MRR among the old entities, under one filter."""
-    triples = old.trained.setup.evaluator.reported(old.dataset.test)
-    if not len(triples):
-        return None
-    entities, facts = len(old.dataset.entities), new.dataset.known
-    facts = facts[old.dataset.has_labels_of(facts)]
-    settings = old.settings.eval
-
-    def mrr(model: Encoded) -> float:
-        count = len(model.relations) // 2
-        ranks = filtered_ranks(
-            dataclasses.replace(model, candidates=model.take(jnp.arange(entities))),
-            with_inverses(triples, count),
-            Graph(facts, entities, count),
-            batch_size=settings.batch_size,
-            drop_self=settings.protocol == "inductive-paper",
+    def fit(self, **options: Any) -> tuple[Any, History]:
+        old, facts = self.old.answerer, self.new.facts
+        return self.family.update(
+            old.model, old.family, facts, self.given, self.freeze, **options
         )
-        return rank_metrics(ranks.mean)["mrr"]
 
-    measured = not old.refitted and len(facts) == len(old.dataset.known)
-    return {
-        "mrr_before": old.metrics["test"]["mrr"]
-        if measured
-        else mrr(old.trained.encoded),
-        "mrr_after": mrr(encoded),
-        "count": 2 * len(triples),
-        "trained_on": old.refitted,
-    }
+    def measure(self, model: Any) -> dict[str, Any]:
+        self._ranker = self.family.bind(model)
+        if self.new.refitted:  # Nothing is held out, so the earlier figures stand.
+            earlier = self.old.metrics.items()
+            return {name: one | {"before_update": True} for name, one in earlier}
+        return self.family.evaluator.held_out_metrics(self._ranker)
+
+    def refit(self, model: Any, history: History) -> None:
+        return None
+
+    def finish(self, model: Any) -> None:
+        old, dataset = self.old, self.family.dataset
+        if len(dataset.valid):
+            calibration = calibrate(self._ranker, dataset)
+        else:
+            calibration = old.calibration.moved_to(self._ranker, dataset)
+        calibration.save(self.folder)
+        say(str(calibration))
+        summary = {
+            "new_facts": len(self.new.facts),
+            "new_entities": len(dataset.entities) - len(old.dataset.entities),
+            "new_relations": len(dataset.relations) - len(old.dataset.relations),
+            "frozen": self.freeze,
+            "old_test": self._before_and_after(),
+        }
+        self.folder.note(refitted=self.new.refitted, update=summary)
+
+    def _before_and_after(self) -> dict[str, Any] | None:
+        """The old test triples' MRR among the old entities, under one filter."""
+        old, new = self.old, self.new.dataset
+        triples = old.answerer.family.evaluator.reported(old.dataset.test)
+        if not len(triples):
+            return None
+
+        def mrr(ranker: Ranker, dataset: Any) -> float:
+            sizes = len(dataset.entities), len(dataset.relations)
+            among = Allowed.only(np.arange(len(old.dataset.entities)), *sizes)
+            ranks = Evaluator(dataset, old.settings.eval).ranks(ranker, triples, among)
+            return rank_metrics(ranks.mean)["mrr"]
+
+        facts = new.known[old.dataset.has_labels_of(new.known)]
+        if not old.refitted and len(facts) == len(old.dataset.known):
+            before = old.metrics["test"]["mrr"]
+        else:
+            with_facts = dataclasses.replace(old.dataset, withheld=facts)
+            before = mrr(old.answerer.ranker, with_facts)
+        return {
+            "mrr_before": before,
+            "mrr_after": mrr(self._ranker, new),
+            "count": 2 * len(triples),
+            "trained_on": old.refitted,
+        }

@@ -63,6 +63,10 @@ class RunFolder:
         manifest = self.manifest()
         return manifest["id"] if manifest.get("finished") else None
 
+    def unchanged(self) -> contextlib.AbstractContextManager["RunFolder"]:
+        """Guards a read. The folder of a run in training is locked, so it is safe."""
+        return contextlib.nullcontext(self)
+
     def require_finished(self) -> None:
         if not (manifest := self.manifest()):
             there = locations.exists(self.path)

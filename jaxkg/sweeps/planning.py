@@ -9,7 +9,6 @@ from typing import Any
 from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings, checked
 from jaxkg.errors import JaxkgError, suggestion
-from jaxkg.families.embeddings.checks import idle_settings
 from jaxkg.progress import say
 from jaxkg.store.inputs import fetched
 from jaxkg.sweeps import grid as grids
@@ -137,7 +136,7 @@ def _check(plan: Plan, inputs: Mapping[str, Inputs]) -> str:
                     "With data.holdout=0 a sweep has nothing to measure. Leave it out."
                 )
             base = Settings().updated(read_preset(str(trial.preset)))
-            notes += idle_settings(settings, base)
+            notes += job.unread_notes(settings, base)
             kinds.add(job.kind)
     if len(kinds) > 1:
         raise JaxkgError(

@@ -1,7 +1,6 @@
 """Running one trial, and recording how it ended."""
 
 import dataclasses
-import functools
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -79,10 +78,8 @@ def _measured(
 
     job, settings = inputs.checked(trial)
     if not run.identity():
-        if job.kind == "links":
-            job = job._replace(train=functools.partial(job.train, on_epoch=watch))
         assert trial.preset
-        train_job(job, trial.preset, settings, dataset, run)
+        train_job(job, trial.preset, settings, dataset, run, on_epoch=watch)
     run = Snapshot(run.path)
     metrics = run.metrics()
     if job.kind == "classes":

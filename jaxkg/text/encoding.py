@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxkg.progress import bar
 from jaxkg.text.bert import Bert, pool
-from jaxkg.text.tokens import Packer, Rows, Tokens
+from jaxkg.text.tokens import Packer, TokenRows, Tokens
 
 _TOKENS_AT_ONCE = {"cpu": 1024, "accelerator": 16384}
 
@@ -38,7 +38,7 @@ def encode(bert: Bert, tokens: Tokens, pooling: str) -> Float[np.ndarray, "n wid
     return vectors
 
 
-def _batches(tokens: Tokens) -> Iterator[tuple[Int[np.ndarray, " texts"], Rows]]:
+def _batches(tokens: Tokens) -> Iterator[tuple[Int[np.ndarray, " texts"], TokenRows]]:
     most = _TOKENS_AT_ONCE["cpu" if jax.default_backend() == "cpu" else "accelerator"]
     size = min(most, 1 << int(tokens.lengths.sum() - 1).bit_length())
     packer = Packer(tokens.lengths)
@@ -51,7 +51,7 @@ def _batches(tokens: Tokens) -> Iterator[tuple[Int[np.ndarray, " texts"], Rows]]
 
 @functools.partial(jax.jit, static_argnums=(0, 3))
 def _pooled(
-    graphdef: nnx.GraphDef, state: nnx.State, rows: Rows, pooling: str
+    graphdef: nnx.GraphDef, state: nnx.State, rows: TokenRows, pooling: str
 ) -> Float[Array, "most width"]:
     # Accelerators round products by default; a run's vectors must hold on any device.
     with jax.default_matmul_precision("float32"):

@@ -17,7 +17,7 @@ _TEXTS_AT_ONCE = 8192  # The tokenizer's results take far more room than their i
 SHORTEST_ROW = 32
 
 
-class Rows(NamedTuple):
+class TokenRows(NamedTuple):
     """BERT's input. `owners` numbers each token's text, and is -1 for padding."""
 
     ids: Int[np.ndarray, "rows length"]
@@ -88,10 +88,12 @@ class Tokens:
         spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
         return [flat[start * size : (start + n) * size] for start, n in spans]
 
-    def rows(self, places: Int[np.ndarray, " texts"], count: int, length: int) -> Rows:
+    def rows(
+        self, places: Int[np.ndarray, " texts"], count: int, length: int
+    ) -> TokenRows:
         """Puts text i at `places[i]` in `count` rows, which are numbered as one."""
         owners, targets = expand(places, self.lengths)
-        rows = Rows(*np.zeros((2, count, length), np.int32))
+        rows = TokenRows(*np.zeros((2, count, length), np.int32))
         rows.owners[:] = -1
         rows.owners.flat[targets] = owners
         rows.ids.flat[targets] = self.ids[expand(self.starts, self.lengths)[1]]

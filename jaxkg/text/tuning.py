@@ -15,11 +15,11 @@ from jaxkg.text.features import TextFeatures
 from jaxkg.text.masked_lm import MaskedBatch, MaskedBatches, MaskedLM
 from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer
-from jaxkg.training.step import Knobs, Measurements
+from jaxkg.training.step import Hyperparameters, Measurements
 
 
 def objective(
-    model: MaskedLM, batch: MaskedBatch, shared: None, knobs: Knobs
+    model: MaskedLM, batch: MaskedBatch, shared: None, hyper: Hyperparameters
 ) -> tuple[Float[Array, ""], Measurements]:
     """The mean cross-entropy of the chosen tokens."""
     losses = optax.softmax_cross_entropy_with_integer_labels(

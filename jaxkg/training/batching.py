@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-Ids = Int[np.ndarray, "..."]
+from jaxkg.graph.ragged import Ids, distinct
 
 
 def step_rng(seed: int, step: int) -> np.random.Generator:
@@ -14,7 +14,7 @@ def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
     return np.random.default_rng([seed, 2, epoch])
 
 
-def dealt(
+def epoch_slice(
     order: Int[np.ndarray, " examples"], position: int, size: int
 ) -> tuple[Int[np.ndarray, " size"], Float[np.ndarray, " size"]]:
     """The examples of an epoch's step, and a weight of 0 for repeats that fill it."""
@@ -23,9 +23,8 @@ def dealt(
 
 
 def named_in(*parts: Ids | None) -> Int[np.ndarray, " named"]:
-    """Each id once, sorted, and no padding. `np.unique` hashes, which is slower."""
-    ids = np.sort(np.concatenate([part.ravel() for part in parts if part is not None]))
-    return ids[np.diff(ids, prepend=-1) > 0]
+    """The distinct ids in these arrays, sorted, without padding."""
+    return distinct(np.concatenate([p.ravel() for p in parts if p is not None]))
 
 
 def places_among(named: Int[np.ndarray, " named"], ids: Ids) -> Ids:

@@ -15,7 +15,8 @@ from flax import nnx
 from jaxtyping import PyTree
 
 from jaxkg import cluster, sharding
-from jaxkg.background import prefetched, spans
+from jaxkg.background import prefetched
+from jaxkg.config.training import TrainSettings
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import bar, say
 from jaxkg.store.checkpoints import Checkpoints
@@ -23,7 +24,7 @@ from jaxkg.store.history import History
 from jaxkg.training.interrupts import deferred_interrupts
 from jaxkg.training.optimizers import Optimizer
 from jaxkg.training.room import bytes_on_device, copies_fit
-from jaxkg.training.step import Knobs, Objective, State, Stepper
+from jaxkg.training.step import Hyperparameters, Objective, State, Stepper
 
 Model = TypeVar("Model", bound=nnx.Module)
 _BLOCK_BYTES = 2**25
@@ -48,7 +49,7 @@ class Task(Generic[Model]):
     objective: Objective
     steps_per_epoch: int
     feed: Callable[[Model], Feed]
-    weights: Knobs = field(default_factory=dict)  # The objective's knobs.
+    hyperparameters: Hyperparameters = field(default_factory=dict)
     # Gives named measurements; the first one is maximised.
     validate: Callable[[Model], dict[str, float]] | None = None
     # Changes the model's buffers every `refresh_every` epochs; `feed` is then redone.
@@ -69,6 +70,20 @@ class Plan:
     checkpoint_seconds: float = 60.0
     # An earlier run's rate in each epoch; this run follows them and ends with them.
     replay: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, train: TrainSettings, steps_per_epoch: int, every: int = 1) -> "Plan":
+        assert train.epochs
+        steps = train.epochs * steps_per_epoch
+        return cls(
+            Optimizer.of(train),
+            train.learning_rate,
+            min(steps, train.max_steps or steps),
+            train.precision or "float32",
+            every,
+            train.patience,
+            train.checkpoint_seconds,
+        )
 
 
 def fit(
@@ -206,13 +221,13 @@ class _Trainer(Generic[Model]):
         return self.plan.learning_rate / 2 ** (self.history.halvings * halves)
 
     def _run(self, steps: range, block: PyTree, shared: PyTree) -> dict[str, float]:
-        knobs = {
-            **self.task.weights,
+        hyper = {
+            **self.task.hyperparameters,
             "learning_rate": self._learning_rate(),
             "total_steps": float(self.plan.total_steps),  # It may not fit an int32.
         }
         self.state, sums = self.stepper.run(
-            self.state, self.features, shared, knobs, block, steps.start, len(steps)
+            self.state, self.features, shared, hyper, block, steps.start, len(steps)
         )
         return {name: float(total) for name, total in jax.device_get(sums).items()}
 
@@ -250,6 +265,14 @@ def _is_finite(tree: PyTree) -> jax.Array:
 @jax.jit
 def _copy(tree: PyTree) -> PyTree:
     return sharding.pinned(jax.tree.map(jnp.copy, tree))
+
+
+def spans(start: int, stop: int, length: int, epoch: int) -> Iterator[range]:
+    """Cuts steps into runs of at most `length` that never cross an epoch's end."""
+    while start < stop:
+        end = min(start + length, (start // epoch + 1) * epoch, stop)
+        yield range(start, end)
+        start = end
 
 
 def _blocks(feed: Feed, start: int, stop: int, epoch: int) -> Iterator[Any]:

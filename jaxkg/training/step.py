@@ -11,17 +11,20 @@ from flax import nnx
 from jaxtyping import Array, Float, PyTree
 
 from jaxkg import sharding
-from jaxkg.nn.tables import Features, has_entity_rows
+from jaxkg.nn.tables import EntityFeatures
 from jaxkg.training.optimizers import Optimizer
+from jaxkg.training.sparse_rows import gather_rows, scatter_rows
 
 Measurements = dict[str, Float[Array, ""]]
 # Numbers that may change without a new compilation: rates and the weights of terms.
 # The step adds "progress", the share of the run that is done.
-# "pace", if there is one, is a tree like the parameters: each one's share of the rate.
-Knobs = dict[str, Any]
-# (model, batch, what all batches share, knobs) -> (loss, measurements). Objectives
-# that compare equal share one compilation.
-Objective = Callable[[Any, Any, Any, Knobs], tuple[Float[Array, ""], Measurements]]
+# "rate_shares", if given, is a tree like the parameters: each one's share of the rate.
+Hyperparameters = dict[str, Any]
+# (model, batch, what all batches share, hyperparameters) -> (loss, measurements).
+# Objectives that compare equal share one compilation.
+Objective = Callable[
+    [Any, Any, Any, Hyperparameters], tuple[Float[Array, ""], Measurements]
+]
 
 
 class State(NamedTuple):
@@ -54,7 +57,7 @@ class Stepper:
         Steps consume the model's arrays, so use only merged models afterwards.
         """
         model.train()
-        parts: Any = nnx.split(model, nnx.Param, Features, ...)
+        parts: Any = nnx.split(model, nnx.Param, EntityFeatures, ...)
         graphdef, (params, features, buffers) = parts[0], sharding.placed(parts[1:])
         state = State(params, buffers, _first_optimizer_state(optimizer, params))
         return cls(graphdef, objective, optimizer, precision), state, features
@@ -67,7 +70,7 @@ class Stepper:
 
     @staticmethod
     def buffers(model: nnx.Module) -> nnx.State:
-        return nnx.state(model, nnx.Not(nnx.Any(nnx.Param, Features)))
+        return nnx.state(model, nnx.Not(nnx.Any(nnx.Param, EntityFeatures)))
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
     def run(
@@ -75,7 +78,7 @@ class Stepper:
         state: State,
         features: nnx.State,
         shared: PyTree,
-        knobs: Knobs,
+        hyper: Hyperparameters,
         block: PyTree,
         first_step: int,
         count: int,
@@ -88,13 +91,13 @@ class Stepper:
         @jax.jit  # One trace serves both the shapes below and the loop.
         def step(state: State, index: Array) -> tuple[State, Measurements]:
             batch = sharding.shared_out(jax.tree.map(lambda x: x[index], block))
-            number, total = first_step + index, knobs["total_steps"]
-            rate = self.optimizer.rate_share(number, total) * knobs["learning_rate"]
+            number, total = first_step + index, hyper["total_steps"]
+            rate = self.optimizer.rate_share(number, total) * hyper["learning_rate"]
             ids = getattr(batch, "entities", None)
-            rows, feature_rows, own = _gather((state, features, knobs), ids)
+            rows, feature_rows, own = gather_rows((state, features, hyper), ids)
             own["progress"] = number / total
             rows, measured = self._step(rows, feature_rows, batch, shared, own, rate)
-            return sharding.pinned((_scatter(state, rows, ids), measured))
+            return sharding.pinned((scatter_rows(state, rows, ids), measured))
 
         def body(index: Array, carry: tuple[State, Measurements]) -> Any:
             state, measured = step(carry[0], index)
@@ -110,12 +113,12 @@ class Stepper:
         features: nnx.State,
         batch: Any,
         shared: PyTree,
-        knobs: Knobs,
+        hyper: Hyperparameters,
         rate: Array,
     ) -> tuple[State, Measurements]:
         def loss_of(params: nnx.State) -> tuple[Array, Any]:
             model = nnx.merge(self.graphdef, params, features, state.buffers, copy=True)
-            loss, measured = self.objective(model, batch, shared, knobs)
+            loss, measured = self.objective(model, batch, shared, hyper)
             return loss, (self.buffers(model), {"loss": loss, **measured})
 
         with jax.default_matmul_precision(_matmul_precision(self.precision)):
@@ -123,8 +126,8 @@ class Stepper:
         updates, optimizer = self.optimizer.direction().update(
             grads, state.optimizer, state.params
         )
-        if "pace" in knobs:
-            updates = jax.tree.map(jnp.multiply, updates, knobs["pace"])
+        if "rate_shares" in hyper:
+            updates = jax.tree.map(jnp.multiply, updates, hyper["rate_shares"])
         params = jax.tree.map(lambda p, u: p - rate * u, state.params, updates)
         return State(params, buffers, optimizer), measured
 
@@ -139,30 +142,3 @@ def _matmul_precision(precision: str) -> str:
     if precision == "float32":
         return "float32"
     return "BF16_BF16_F32" if jax.default_backend() == "gpu" else "bfloat16"
-
-
-def _gather(tree: PyTree, ids: Array | None) -> PyTree:
-    """Keeps the named rows, or all, of every table and of its optimiser state."""
-    if ids is None:
-        return sharding.joined(tree)
-
-    def rows(node: Any) -> Any:
-        if not has_entity_rows(node):
-            return node
-        return sharding.map_arrays(lambda table: sharding.take_rows(table, ids), node)
-
-    return jax.tree.map(rows, tree, is_leaf=has_entity_rows)
-
-
-def _scatter(whole: State, part: State, ids: Array | None) -> State:
-    """Writes those rows back. Padding ids lie past the end, and are dropped."""
-
-    def written(table: Any, rows: Array) -> Any:
-        if ids is not None:
-            return sharding.put_rows(table, ids, rows)
-        return sharding.split(rows) if sharding.is_sharded(table) else rows
-
-    def write(old: Any, new: Any) -> Any:
-        return sharding.map_arrays(written, old, new) if has_entity_rows(old) else new
-
-    return jax.tree.map(write, whole, part, is_leaf=has_entity_rows)

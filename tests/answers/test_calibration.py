@@ -8,7 +8,6 @@ from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import load_dataset
 from jaxkg.evaluation.calibration import calibrate
-from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.graph.corruptions import corruptions
 from jaxkg.ranking.platt import Examples, fit_lines, judged
 from tests.answers.world import FACTS, MISSING, triples, write
@@ -48,7 +47,7 @@ def test_error_and_accuracy_weigh_the_classes_equally():
 
 
 def test_corruptions_are_unknown_and_keep_each_entity_in_a_role_that_it_has_had(run):
-    dataset, known = run.dataset, run.trained.setup.evaluator.known
+    dataset, known = run.dataset, run.dataset.known_graph
     counts = len(dataset.entities), len(dataset.relations)
     facts = dataset.train[dataset.train[:, 1] > 0]
     made = corruptions(facts, facts, known, counts, np.random.default_rng(0))
@@ -76,7 +75,7 @@ def test_higher_is_likelier_and_the_assumptions_are_stated(name, request):
 def test_test_triples_measure_the_fit_and_play_no_part_in_it(run):
     swapped = np.concatenate([run.dataset.test[1:], run.dataset.test])
     dataset = dataclasses.replace(run.dataset, test=swapped)
-    other = calibrate(run.trained.encoded, Evaluator(dataset, run.settings.eval))
+    other = calibrate(run.answerer.ranker, dataset)
     np.testing.assert_allclose(other.lines, run.calibration.lines)
     assert other.quality.error != run.calibration.quality.error
 
@@ -93,8 +92,7 @@ def test_a_folders_negatives_are_kept_and_calibrated_on(run, tmp_path):
     assert "skipped 1 with an unknown label" in loaded.notes[-1]
     loaded.save(tmp_path)
 
-    evaluator = Evaluator(Dataset.load(tmp_path), run.settings.eval)
-    quality = calibrate(run.trained.encoded, evaluator).quality
+    quality = calibrate(run.answerer.ranker, Dataset.load(tmp_path)).quality
     assert quality.negatives == "given"
     assert quality.accuracy < 0.75 < run.calibration.quality.accuracy
 

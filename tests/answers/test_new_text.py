@@ -49,10 +49,10 @@ def test_where_labels_are_ids_an_unknown_one_is_an_error_unless_called_text(text
     entities = dataclasses.replace(
         run.dataset.entities, names=run.dataset.entities.labels
     )
-    setup = run.trained.setup
-    dataset = dataclasses.replace(setup.dataset, entities=entities)
-    setup = dataclasses.replace(setup, dataset=dataset)
-    run.trained = dataclasses.replace(text_run.trained, setup=setup)
+    family = run.answerer.family
+    dataset = dataclasses.replace(family.dataset, entities=entities)
+    family = dataclasses.replace(family, dataset=dataset)
+    run.answerer = dataclasses.replace(text_run.answerer, family=family)
 
     with pytest.raises(JaxkgError, match=r"Unknown entity .* --new_text"):
         run.predict(PHRASE, "treats")

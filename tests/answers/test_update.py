@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
@@ -9,7 +7,7 @@ import jaxkg
 from jaxkg import JaxkgError
 from jaxkg.families.embeddings import growing as start
 from jaxkg.families.embeddings import updating as lesson
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.store.checkpoints import Checkpoints
 from tests.answers.world import FACTS, triples, write
 
@@ -48,6 +46,10 @@ def test_old_labels_keep_their_ids_and_the_new_entity_joins_its_family(run, upda
     moved = {label for label, move in zip(labels, moves, strict=True) if move}
     assert moved == {"disease20", "disease21", "gene22", "drug21"}
     assert moves.max() < 0.2
+
+
+def test_an_update_measures_both_held_out_splits(run, updated):
+    assert list(updated.metrics) == list(run.metrics) == ["test", "valid"]
 
 
 def test_a_frozen_update_changes_no_old_score_nor_the_old_run(run, tmp_path, command):
@@ -122,9 +124,9 @@ def test_a_text_model_with_a_graph_encoder_takes_a_folder_with_held_out_facts(
 
     assert new.metrics["test"]["unseen"]["count"] == 2
     assert len(new.dataset.train) == len(FACTS) + len(NEW)
-    expected = text_run.trained.encode_texts(["drug00", "!first", "a cat"])
+    expected = text_run.answerer.family.text.encode(["drug00", "!first", "a cat"])
     ids = new.dataset.entities.ids(["drug00", "!first", "a cat"])
-    np.testing.assert_allclose(new.trained.model.source()[ids], expected, atol=1e-5)
+    np.testing.assert_allclose(new.answerer.model.source()[ids], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -140,25 +142,22 @@ def test_a_new_relation_leaves_each_edge_type_its_weights(
 ):
     settings = run.settings.updated({"graph.encoder": encoder})
 
-    @dataclasses.dataclass(frozen=True)
-    class Random(LinkSetup):
-        def new_model(self):
-            rng = np.random.default_rng(len(self.dataset.relations))
-            model = self.abstract_model()
-            shapes = nnx.state(model, nnx.Not(nnx.RngState))
-            values = jax.tree.map(lambda x: rng.random(x.shape, np.float32), shapes)
-            nnx.update(model, values)
-            return model
+    def random_model(dataset):
+        rng = np.random.default_rng(len(dataset.relations))
+        model = Embeddings(settings, dataset).abstract()
+        shapes = nnx.state(model, nnx.Not(nnx.RngState))
+        values = jax.tree.map(lambda x: rng.random(x.shape, np.float32), shapes)
+        nnx.update(model, values)
+        return model
 
-    setup = Random(run.dataset, settings)
-    old = dataclasses.replace(run.trained, setup=setup, model=setup.new_model())
-    new = start.starting_model(old, Random(updated.dataset, settings))
+    old, new = random_model(run.dataset), random_model(updated.dataset)
+    new = start.grown_model(new, old, run.dataset, updated.dataset)
 
-    before, after = (getattr(m.encoder.layers[0], path)[...] for m in (old.model, new))
+    before, after = (getattr(m.encoder.layers[0], path)[...] for m in (old, new))
     np.testing.assert_array_equal(np.asarray(after)[old_rows], before)
     signed = np.asarray(new.relations[...])[[0, 1, 2, 3, 5, 6, 7, 8]]
-    np.testing.assert_array_equal(signed, old.model.relations[...])
-    np.testing.assert_array_equal(new.source()[:-1], old.model.source())
+    np.testing.assert_array_equal(signed, old.relations[...])
+    np.testing.assert_array_equal(new.source()[:-1], old.source())
 
 
 def test_a_mistaken_update_is_refused_before_anything_is_written(run, tmp_path):
@@ -187,7 +186,7 @@ def test_the_replayed_facts_weigh_as_much_as_all_the_old_ones(
         assert ratio == pytest.approx(len(run.dataset.train) / 4)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(lesson, "_LEAST_REPLAYED", 20)
+    monkeypatch.setattr(lesson, "LEAST_REPLAYED", 20)
     monkeypatch.setattr(lesson, "fit", weigh)
     with pytest.raises(KeyboardInterrupt):
         run.update(NEW[:4], tmp_path / "run")

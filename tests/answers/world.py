@@ -56,11 +56,11 @@ def triples(rows):
 
 def complex_logits(run):
     """[signed relation, asked, answer], from ComplEx's equation in NumPy."""
-    encoded = run.trained.encoded
+    vectors = run.answerer.ranker.vectors
 
     def as_complex(vectors):
         real, imaginary = np.split(np.asarray(vectors, np.float64), 2, axis=1)
         return real + 1j * imaginary
 
-    entities, links = map(as_complex, (encoded.candidates.vectors, encoded.relations))
+    entities, links = map(as_complex, vectors)
     return np.einsum("hd,rd,td->rht", entities, links, entities.conj()).real

@@ -18,6 +18,7 @@ from jaxkg.classify.receptive import Field, input_keys, receptive_field, wired
 from jaxkg.classify.resemblance import resembling
 from jaxkg.classify.walks import random_walks, token_count, walk_batch
 from jaxkg.config.graph import GraphSettings
+from jaxkg.config.settings import Settings
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.labelled_graph import LabelledGraph
@@ -36,7 +37,7 @@ def graph():
 
 
 def classifier(encoder, keys):
-    settings = GraphSettings(encoder=encoder, layers=2, dropout=0.0)
+    settings = Settings(graph=GraphSettings(encoder, layers=2, dropout=0.0))
     build = jax.jit(
         lambda: GraphClassifier(settings, DIM, R, 2, len(keys), rngs=nnx.Rngs(0))
     )

@@ -72,7 +72,7 @@ def write_inputs(folder):
 
 
 @mock.patch(
-    "jaxkg.families.embeddings.build._MOST_DRAWN_AT_ONCE", 1
+    "jaxkg.families.embeddings.build.MOST_DRAWN_AT_ONCE", 1
 )  # As for a large table.
 def train(folder, case, out):
     preset, settings = CASES[case]
@@ -127,7 +127,7 @@ def main(folder, devices, coordinator=None, *numbers):
     for case in CASES:
         run = train(folder, case, f"{name}/{case}")
         results[case] = outcome(run)
-        model = run.trained.model
+        model = run.answerer.model
         source = jax.tree.leaves(model.vectors if case == "towers" else model.source)[0]
         results[case]["rows_a_device"] = len(source.addressable_data(0))
     interrupted(folder, "table", f"{name}/stopped")

@@ -75,7 +75,7 @@ def test_many_devices_and_processes_give_one_devices_results(
         table = alone["table"]
         with subtests.test(f"similar entities and exported vectors on {name}"):
             assert results["similar"] == [row["entity"] for row in table.similar("odd")]
-            vectors = table.trained.encoded.candidates.vectors
+            vectors = table.answerer.ranker.vectors[0]
             np.testing.assert_allclose(results["exported"], vectors, atol=1e-4)
         with subtests.test(f"runs move to and from {name}"):
             assert_alike(results["resumed"], expected["table"])

@@ -6,8 +6,9 @@ import pytest
 import jaxkg
 from jaxkg.config.training import EvalSettings
 from jaxkg.evaluation.evaluator import Evaluator
-from jaxkg.families.embeddings.family import LinkSetup
-from jaxkg.families.embeddings.model import Candidates
+from jaxkg.families.embeddings.family import Embeddings
+from jaxkg.nn.tables import Candidates
+from jaxkg.ranking.scan_ranker import ScanRanker
 from jaxkg.reports.metrics import metrics_text
 from tests import small_graph as cube
 
@@ -18,14 +19,16 @@ A, B, C, D = range(4)
 def measure():
     """Metrics of the test split, when every query gives these four scores."""
     names = list("abcd")
-    setup = LinkSetup(cube.as_dataset(entities=names), cube.plain_settings())
-    encoded = setup.new_model()()
+    family = Embeddings(cube.plain_settings(), cube.as_dataset(entities=names))
+    encoded = family.init()()
 
     def metrics(scores, train=(), valid=(), test=(), **settings):
         dataset = cube.as_dataset(train, valid, test, names)
         fixed = Candidates(np.zeros((4, 16), np.float32), np.float32(scores))
         evaluator = Evaluator(dataset, EvalSettings(**settings))
-        return evaluator.metrics(encoded.replace(candidates=fixed), dataset.test)
+        return evaluator.metrics(
+            ScanRanker(encoded.replace(candidates=fixed)), dataset.test
+        )
 
     return metrics
 

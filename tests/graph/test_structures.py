@@ -3,7 +3,7 @@ import collections
 import numpy as np
 import pytest
 
-from jaxkg.graph import structures
+from jaxkg.graph import Graph, structures
 from jaxkg.graph.structures import Structures
 
 
@@ -37,7 +37,7 @@ def test_counts_match_a_list_of_every_walk(seed, monkeypatch):
     monkeypatch.setattr(structures, "_BLOCK_WORK", 20)
     triples = random_graph(seed, triples=1 + 2 * seed)
 
-    counts = Structures(triples, 8, 4).counts()
+    counts = Structures(Graph(triples, 8, 4)).counts()
 
     assert [(s.value, a.value) for s, a in counts] == [
         listed_walks(triples, hops) for hops in (1, 2)
@@ -49,7 +49,7 @@ def test_counts_match_a_list_of_every_walk(seed, monkeypatch):
 def test_a_sample_is_near_the_exact_count_and_knows_its_error(seed):
     random = np.random.default_rng(seed)
     skewed = np.array([2000, 6, 2000]) ** random.random((20_000, 3))
-    found = Structures(skewed.astype(np.int32), 2000, 6)
+    found = Structures(Graph(skewed.astype(np.int32), 2000, 6))
 
     exact, sampled = found.counts()[1], found.counts(work=3_000_000)[1]
 
@@ -64,7 +64,7 @@ def test_a_huge_star_is_counted_without_listing_its_walks():
     triples = np.zeros((n, 3), np.int32)
     triples[:, 0] = np.arange(1, n + 1)
 
-    one_hop, two_hops = Structures(triples, n + 1, 1).counts()
+    one_hop, two_hops = Structures(Graph(triples, n + 1, 1)).counts()
 
     assert [count.value for count in one_hop] == [n * (n - 1)] * 2
     # Leaf, hub, any leaf, hub, another leaf.

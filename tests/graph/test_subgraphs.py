@@ -10,6 +10,17 @@ ENTITIES, RELATIONS, SIMILAR = 600, 5, 400
 NOTHING = np.empty(0, np.int32)
 
 
+def sampler_of(graph, *, seed_count, **options):
+    """With room measured on seeds drawn by degree, as a batch's facts draw them."""
+    rng, seeds = np.random.default_rng(0), []
+    for _ in range(4):
+        keys = rng.exponential(size=graph.entity_count) / (graph.fact_degrees + 1e-6)
+        busy = np.argsort(keys)[:seed_count]
+        seeds += [busy, rng.permutation(busy)[: len(busy) // 2]]
+    options["typical_seeds"] = options.get("typical_seeds") or seeds
+    return NeighbourSampler(graph, seed_count=seed_count, **options)
+
+
 def make_graph(used_similar=SIMILAR // 2, seed=0):
     """The same facts, with a few hubs, under similarity edges that vary."""
     rng = np.random.default_rng(0)
@@ -62,7 +73,7 @@ def test_sampled_edges_are_true_capped_and_never_hidden(layers, fanout, cramped)
     graph, rng = make_graph(), np.random.default_rng(1)
     # Room measured on two quiet seeds overflows on a real batch.
     typical = [np.array([100, 101])] if cramped else None
-    sampler = NeighbourSampler(
+    sampler = sampler_of(
         graph, seed_count=24, layers=layers, fanout=fanout, typical_seeds=typical
     )
     for _ in range(5):
@@ -91,7 +102,7 @@ def test_sampled_edges_are_true_capped_and_never_hidden(layers, fanout, cramped)
 def test_lasting_facts_are_hidden_like_any_and_come_back():
     graph, rng = make_graph(), np.random.default_rng(3)
     options = {"seed_count": 24, "layers": 2, "fanout": 3}
-    keeping, plain = (NeighbourSampler(graph, **options) for _ in range(2))
+    keeping, plain = (sampler_of(graph, **options) for _ in range(2))
     first, second = (rng.choice(len(graph.triples), 500, False) for _ in range(2))
     for lasting in (first, first, second, None, first):
         seeds, hidden = batch(graph, rng)
@@ -106,7 +117,7 @@ def test_lasting_facts_are_hidden_like_any_and_come_back():
 def test_the_default_room_holds_usual_batches():
     graph, rng = make_graph(SIMILAR), np.random.default_rng(2)
     degrees = Counter(to for _, _, to in true_edges(graph))
-    sampler = NeighbourSampler(graph, seed_count=24, layers=2, fanout=4)
+    sampler = sampler_of(graph, seed_count=24, layers=2, fanout=4)
     for _ in range(20):
         entities, (edges, _) = sampler.sample(batch(graph, rng)[0], NOTHING, rng)
 
@@ -118,7 +129,7 @@ def test_the_default_room_holds_usual_batches():
 def test_the_default_room_holds_few_seeds_of_a_small_graph():
     pairs = np.random.default_rng(8).integers(3000, size=(30_000, 2))
     graph = MessageGraph(np.insert(pairs, 1, 0, axis=1), 3000, 1)
-    sampler = NeighbourSampler(graph, seed_count=3000, layers=1, fanout=4)
+    sampler = sampler_of(graph, seed_count=3000, layers=1, fanout=4)
 
     _, (edges,) = sampler.sample(np.arange(1500), NOTHING, np.random.default_rng(9))
 
@@ -128,7 +139,7 @@ def test_the_default_room_holds_few_seeds_of_a_small_graph():
 
 def test_a_sample_stands_for_all_visible_edges():
     graph, rng = make_graph(), np.random.default_rng(3)
-    sampler = NeighbourSampler(graph, seed_count=24, layers=1, fanout=3)
+    sampler = sampler_of(graph, seed_count=24, layers=1, fanout=3)
     for _ in range(5):
         seeds, hidden = batch(graph, rng)
         _, (edges,) = sampler.sample(seeds, hidden, rng)
@@ -144,9 +155,7 @@ def test_a_sample_stands_for_all_visible_edges():
 
 def test_every_edge_of_a_hub_is_equally_likely():
     triples = np.array([[leaf, leaf % 3, 0] for leaf in range(1, 11)], np.int32)
-    sampler = NeighbourSampler(
-        MessageGraph(triples, 11, 3), seed_count=1, layers=1, fanout=4
-    )
+    sampler = sampler_of(MessageGraph(triples, 11, 3), seed_count=1, layers=1, fanout=4)
     rng = np.random.default_rng(4)
 
     drawn = [sampler.sample(np.array([0]), NOTHING, rng)[0] for _ in range(1000)]
@@ -156,7 +165,7 @@ def test_every_edge_of_a_hub_is_equally_likely():
 
 def test_a_sample_depends_on_its_generator_and_not_on_earlier_ones():
     graph, rng = make_graph(), np.random.default_rng(5)
-    sampler = NeighbourSampler(graph, seed_count=24, layers=2, fanout=3)
+    sampler = sampler_of(graph, seed_count=24, layers=2, fanout=3)
     seeds, hidden = batch(graph, rng)
 
     first = sampler.sample(seeds, hidden, np.random.default_rng(6))
@@ -204,7 +213,7 @@ def test_shapes_do_not_depend_on_the_draw_or_the_similarity_edges():
     seen = []
     for seed, used in enumerate([0, 30, SIMILAR]):
         graph, rng = make_graph(used, seed), np.random.default_rng(seed)
-        sampler = NeighbourSampler(graph, seed_count=24, layers=2, fanout=3)
+        sampler = sampler_of(graph, seed_count=24, layers=2, fanout=3)
         entities, by_layer = sampler.sample(*batch(graph, rng, 4 + seed), rng)
         _, part = induced(graph, rng.choice(ENTITIES, 250, replace=False))
         seen.append([entities.shape, *map(shapes, [graph.whole(), part, *by_layer])])

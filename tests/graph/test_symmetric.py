@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from jaxkg.errors import JaxkgError
-from jaxkg.graph import symmetric
+from jaxkg.graph import Graph, symmetric
 from jaxkg.graph.symmetric import ExactSampler, WalkSampler
 
 SAMPLERS = [WalkSampler, ExactSampler]
@@ -80,7 +80,7 @@ def assert_drawn_from(row, chances):
 def test_the_walk_has_its_stated_distribution_and_reaches_every_positive(seed, hops):
     triples = random_graph(seed, 16, 4, 14 + 5 * seed)
     edges = signed_edges(triples)
-    sampler = WalkSampler(triples, 16, 4, hops=hops)
+    sampler = WalkSampler(Graph(triples, 16, 4), hops=hops)
 
     drawn = sampler.sample(np.arange(16), 20_000, np.random.default_rng(0))
 
@@ -99,7 +99,7 @@ def test_the_exact_draw_is_uniform_over_the_enumerated_sets(
 ):
     triples = random_graph(1, entities, relations, count)
     sets = enumerate_sets(triples, entities, hops)
-    sampler = ExactSampler(triples, entities, relations, hops=hops)
+    sampler = ExactSampler(Graph(triples, entities, relations), hops=hops)
 
     drawn = sampler.sample(np.arange(entities), 1000, np.random.default_rng(0))
 
@@ -128,7 +128,7 @@ def test_no_positive_comes_through_a_hub(sampler_type, hops):
         for a, way, pivot, clear in paths:
             if clear or sampler_type is WalkSampler:
                 sets[a] |= {b for b, *rest in paths if rest == [way, pivot, True]} - {a}
-    sampler = sampler_type(triples, 16, 3, hops=hops, hub=2)
+    sampler = sampler_type(Graph(triples, 16, 3), hops=hops, hub=2)
 
     drawn = sampler.sample(np.arange(16), 20_000, np.random.default_rng(0))
 
@@ -139,7 +139,9 @@ def test_no_positive_comes_through_a_hub(sampler_type, hops):
 @pytest.mark.parametrize("sampler_type", SAMPLERS)
 @pytest.mark.parametrize("triples", [[], [[0, 0, 1]]])
 def test_a_graph_without_symmetry_gives_empty_slots(sampler_type, triples):
-    sampler = sampler_type(np.array(triples, np.int32).reshape(-1, 3), 3, 1, hops=3)
+    sampler = sampler_type(
+        Graph(np.array(triples, np.int32).reshape(-1, 3), 3, 1), hops=3
+    )
     rng = np.random.default_rng(0)
 
     assert sampler.sample(np.arange(3), 2, rng).tolist() == [[-1, -1]] * 3
@@ -148,7 +150,7 @@ def test_a_graph_without_symmetry_gives_empty_slots(sampler_type, triples):
 
 @pytest.mark.parametrize("sampler_type", SAMPLERS)
 def test_the_seed_fixes_the_draw(sampler_type):
-    sampler = sampler_type(random_graph(0, 16, 4, 30), 16, 4, hops=2)
+    sampler = sampler_type(Graph(random_graph(0, 16, 4, 30), 16, 4), hops=2)
 
     first, again, other = (
         sampler.sample(np.arange(16), 9, np.random.default_rng(seed))
@@ -163,7 +165,7 @@ def test_the_seed_fixes_the_draw(sampler_type):
 def test_the_walk_takes_ids_whose_products_pass_32_bits():
     a, b, x, y, pivot = range(999_995, 1_000_000)
     triples = np.array([[a, 7, x], [b, 7, y], [x, 4999, pivot], [y, 4999, pivot]])
-    sampler = WalkSampler(triples.astype(np.int32), 1_000_000, 5000, hops=2)
+    sampler = WalkSampler(Graph(triples.astype(np.int32), 1_000_000, 5000), hops=2)
 
     drawn = sampler.sample(np.array([a, b], np.int32), 3, np.random.default_rng(0))
 
@@ -175,7 +177,7 @@ def test_the_exact_sampler_refuses_a_graph_past_its_limits(limit, monkeypatch):
     monkeypatch.setattr(symmetric, f"MAX_EXACT_{limit}", 15)
 
     with pytest.raises(JaxkgError, match=r"at most 15 .*--symcl\.sampler=walk"):
-        ExactSampler(random_graph(0, 16, 4, 30), 16, 4, hops=1)
+        ExactSampler(Graph(random_graph(0, 16, 4, 30), 16, 4), hops=1)
 
 
 def test_set_sizes_on_wn18rr(benchmark_data):
@@ -185,7 +187,7 @@ def test_set_sizes_on_wn18rr(benchmark_data):
     relations, middles = np.unique(labels[:, 1], return_inverse=True)
     triples = np.insert(ends.reshape(-1, 2), 1, middles, axis=1).astype(np.int32)
 
-    sizes = ExactSampler(triples, len(entities), len(relations), hops=1).sizes
+    sizes = ExactSampler(Graph(triples, len(entities), len(relations)), hops=1).sizes
 
     assert (np.median(sizes), round(sizes.mean()), sizes.max()) == (10, 54, 842)
     assert round(100 * np.mean(sizes == 0), 1) == 6.5

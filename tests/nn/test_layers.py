@@ -77,7 +77,7 @@ class Case:
         shape = SHAPE | shape
         self.settings = GraphSettings(layers=2, dropout=0, **fields)
         self.encoder = nnx.eval_shape(
-            lambda: build_encoder(self.settings, **shape, rngs=nnx.Rngs(0))
+            lambda: build_encoder(**vars(self.settings), **shape, rngs=nnx.Rngs(0))
         )
         rng = np.random.default_rng(1)
 
@@ -171,7 +171,9 @@ def test_padding_and_chunking_change_nothing(case, monkeypatch):
 
 def test_a_sample_with_a_large_fanout_equals_the_whole_graph(case):
     seeds = np.array([12, 3, 13, 8])
-    sampler = NeighbourSampler(GRAPH, seed_count=5, layers=2, fanout=20)
+    sampler = NeighbourSampler(
+        GRAPH, seed_count=5, layers=2, fanout=20, typical_seeds=[]
+    )
     entities, edges = sampler.sample(seeds, HIDDEN, np.random.default_rng(0))
     rest = whole(MessageGraph(KEPT, ENTITIES, RELATIONS, similar=SIMILAR))
     encode = case.compile("eval")
@@ -202,7 +204,7 @@ def test_hiding_in_an_induced_subgraph_takes_the_graphs_own_fact_ids():
 
 def test_dropout_acts_in_training_only():
     settings = GraphSettings("mlp", layers=2, dropout=0.5)
-    encoder = build_encoder(settings, **SHAPE, rngs=nnx.Rngs(0))
+    encoder = build_encoder(**vars(settings), **SHAPE, rngs=nnx.Rngs(0))
     inputs = np.ones((ENTITIES, 6), np.float32), None, GRAPH.whole()
 
     assert not np.array_equal(encoder(*inputs)[0], encoder(*inputs)[0])
@@ -220,4 +222,4 @@ def test_dropout_acts_in_training_only():
 )
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(JaxkgError, match=message):
-        build_encoder(settings, **SHAPE, rngs=nnx.Rngs(0))
+        build_encoder(**vars(settings), **SHAPE, rngs=nnx.Rngs(0))

@@ -1,5 +1,6 @@
 """Ranks, the baseline and top-k against brute force."""
 
+import tracemalloc
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,9 @@ from jaxkg.graph.signed import with_inverses
 from jaxkg.ranking import scan
 from jaxkg.ranking.excluded import Excluded
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
+from jaxkg.ranking.ranker import Filter
 from jaxkg.ranking.ranks import filtered_ranks, frequency_ranks
+from jaxkg.ranking.scan_ranker import ScanRanker
 
 ENTITIES, RELATIONS = 23, 3
 RNG = np.random.default_rng(0)
@@ -38,6 +41,11 @@ MODEL = Dot(*(RNG.integers(-2, 3, (n, 4)).astype(np.float32) for n in (ENTITIES,
 SCORES = MODEL.compare(MODEL.query(*QUESTIONS.T[:2]), MODEL.candidates)
 
 
+def scanned(model, questions, known, *, batch_size, block, drop_self=False):
+    ranker = ScanRanker(model, block=block)
+    return ranker.ranks(questions, Filter(known, drop_self), batch_size=batch_size)
+
+
 def brute_force(scores, drop_self):
     facts = set(map(tuple, with_inverses(TRIPLES, RELATIONS).tolist()))
     counts = []
@@ -58,14 +66,41 @@ def brute_force(scores, drop_self):
 )
 def test_filtered_ranks(batch_size, block, drop_self):
     options = {"batch_size": batch_size, "block": block, "drop_self": drop_self}
-    ranks = filtered_ranks(MODEL, QUESTIONS, KNOWN, **options)
+    ranks = scanned(MODEL, QUESTIONS, KNOWN, **options)
     np.testing.assert_array_equal(ranks, brute_force(SCORES, drop_self))
+
+
+def test_any_scoring_function_is_ranked():
+    def score(entities, relations):
+        return MODEL.compare(MODEL.query(entities, relations), MODEL.candidates)
+
+    ranks = filtered_ranks(score, TRIPLES[:35], KNOWN, batch_size=16)
+    np.testing.assert_array_equal(ranks, brute_force(SCORES, False))
+
+
+def test_a_hubs_answers_are_not_listed_for_each_of_its_questions():
+    count = 40_000
+    triples = np.stack([np.zeros(count), np.zeros(count), np.arange(count)], 1)
+    questions = with_inverses(triples.astype(np.int32), 1)
+    asked, filter = questions[:4000], Filter(Graph(questions[:count], count, 1))
+    model = Dot(np.ones((count, 2), np.float32), np.ones((2, 2), np.float32))
+
+    tracemalloc.start()
+    baseline = frequency_ranks(questions, asked, filter, count)
+    ranks = ScanRanker(model).ranks(asked, filter)
+    scores, _ = ScanRanker(model).top(asked[:, :2], 1, filter)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert peak < 2**27  # A batch of 512 queries would list 20 million answers.
+    assert set(baseline.mean) == set(ranks.mean) == {1}
+    assert set(scores.ravel()) == {-np.inf}
 
 
 def test_a_large_graph_excludes_the_same_candidates_without_a_mask(monkeypatch):
     monkeypatch.setattr("jaxkg.ranking.excluded.MOST_MASKED", 0)
-    monkeypatch.setattr("jaxkg.ranking.excluded._AT_ONCE", 4)  # Several goes a block.
-    ranks = filtered_ranks(MODEL, QUESTIONS, KNOWN, batch_size=16, block=7)
+    monkeypatch.setattr("jaxkg.ranking.excluded.AT_ONCE", 4)  # Several goes a block.
+    ranks = scanned(MODEL, QUESTIONS, KNOWN, batch_size=16, block=7)
     np.testing.assert_array_equal(ranks, brute_force(SCORES, False))
 
 
@@ -74,7 +109,7 @@ def test_frequency_baseline(drop_self):
     training = with_inverses(TRIPLES[35:][TRIPLES[35:, 1] != 2], RELATIONS)
     counts = np.zeros((2 * RELATIONS, ENTITIES))
     np.add.at(counts, (training[:, 1], training[:, 2]), 1)
-    ranks = frequency_ranks(training, QUESTIONS, KNOWN, ENTITIES, drop_self=drop_self)
+    ranks = frequency_ranks(training, QUESTIONS, Filter(KNOWN, drop_self), ENTITIES)
     expected = brute_force(counts[QUESTIONS[:, 1]], drop_self)
     np.testing.assert_array_equal(ranks, expected)
 
@@ -87,7 +122,7 @@ def test_identical_vectors_tie_whatever_the_block(count, block):
     model = Dot(np.repeat(vector, count, axis=0), relation)
     questions = np.int32([[0, 0, answer] for answer in (0, 2, count - 1)])
     nothing = Graph(questions[:0], count, 1)
-    ranks = filtered_ranks(model, questions, nothing, batch_size=8, block=block)
+    ranks = scanned(model, questions, nothing, batch_size=8, block=block)
     assert set(ranks.optimistic) == {1} and set(ranks.pessimistic) == {count}
     assert rank_metrics(ranks.mean)["mrr"] == pytest.approx(2 / (count + 1))
 
@@ -99,7 +134,7 @@ def test_a_non_finite_score_is_an_error(table, value):
     broken[-1] = value
     model = MODEL._replace(**{table: broken})
     with pytest.raises(JaxkgError, match="non-finite"):
-        filtered_ranks(model, QUESTIONS, KNOWN, batch_size=7, block=5)
+        scanned(model, QUESTIONS, KNOWN, batch_size=7, block=5)
 
 
 @pytest.mark.parametrize(("k", "block"), [(1, None), (4, 1), (7, 5), (30, 22)])

@@ -12,7 +12,7 @@ import jaxkg
 from jaxkg.config.data import DataSettings
 from jaxkg.data.loading import load_dataset
 from jaxkg.evaluation.evaluator import Evaluator
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from tests import small_graph as cube
 
 FACTS = cube.as_labels(cube.TRAIN)
@@ -25,7 +25,7 @@ def test_one_file_is_split_measured_and_refitted_on_everything():
     assert refitted.metrics["test"] == kept.metrics["test"] | {"before_refit": True}
     assert refitted.evaluate() == {"test": refitted.metrics["test"]}
     assert refitted.evaluate(settings={"eval.batch_size": 3}) == refitted.evaluate()
-    assert len(refitted.trained.dataset.train) == len(FACTS) > len(kept.dataset.train)
+    assert len(refitted.answerer.dataset.train) == len(FACTS) > len(kept.dataset.train)
     assert not np.allclose(cube.run_vectors(refitted), cube.run_vectors(kept))
     with pytest.raises(jaxkg.JaxkgError, match="refitted"):
         refitted.ranks("test")
@@ -60,14 +60,30 @@ def test_without_a_holdout_nothing_is_ranked(monkeypatch):
 def test_the_saved_model_is_the_best_one(cube_folder, tmp_path, monkeypatch):
     scores, seen = iter([0.2, 0.5, 0.4, 0.3]), []
 
-    def validate(setup, model):
+    def validate(family, model):
         seen.append(cube.weights(model))
         return {"valid_mrr": next(scores)}
 
-    monkeypatch.setattr(LinkSetup, "validate", validate)
+    monkeypatch.setattr(Embeddings, "validate", validate)
     cube.train_run(cube_folder, tmp_path, {"train.epochs": 9, "train.patience": 2})
-    saved = cube.weights(jaxkg.load(tmp_path).trained.model)
+    saved = cube.weights(jaxkg.load(tmp_path).answerer.model)
     assert [np.array_equal(saved, one) for one in seen] == [False, True, False, False]
+
+
+def test_test_triples_steer_no_validation_and_no_weight(tmp_path):
+    # These test triples answer the validation queries, so a filter would show them.
+    facts = np.vstack([cube.TRAIN, cube.TEST])
+    asked = (facts[:, None, :2] == cube.VALID[:, :2]).all(axis=2).any(axis=1)
+    runs = [
+        cube.train_run(cube.write_folder(tmp_path / name, facts[~asked], test=test))
+        for name, test in (("many", facts[asked]), ("few", facts[asked][:1]))
+    ]
+
+    many, few = ([row["valid_mrr"] for row in run.history] for run in runs)
+    assert many == few
+    assert runs[0].metrics["valid"] == runs[1].metrics["valid"]
+    triples = cube.as_labels(cube.VALID)
+    assert runs[0].score(triples) == runs[1].score(triples)
 
 
 def test_the_history_and_metrics_are_on_disk(cube_run):

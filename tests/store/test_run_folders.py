@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import jaxkg
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.store.folder import RunFolder
 from tests import small_graph as cube
 from tests.runs.test_reproducibility import interrupt
@@ -194,7 +194,7 @@ def test_what_cannot_fit_is_refused_by_name(refusal, train, changes):
 
 @pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])
 def test_running_out_of_memory_names_the_settings(refusal, train, monkeypatch, zeros):
-    monkeypatch.setattr(LinkSetup, "new_model", lambda setup: zeros((2**25, 2**25)))
+    monkeypatch.setattr(Embeddings, "init", lambda family: zeros((2**25, 2**25)))
     assert "Out of memory. Lower train.batch_size, model" in refusal(*train("run"))
 
 

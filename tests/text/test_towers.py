@@ -16,8 +16,8 @@ from jaxkg.data.dataset import Dataset
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.families.towers import family as tower_setup
 from jaxkg.families.towers.batches import TowerBatches
-from jaxkg.families.towers.family import TowerSetup
-from jaxkg.text.stored import text_model
+from jaxkg.families.towers.family import TextTowers
+from jaxkg.text.features import TextFeatures
 from jaxkg.training import loop
 from tests.tiny_bert import VOCABULARY, WORDS, NumpyBert, sentences, write_tiny_bert
 
@@ -47,14 +47,14 @@ def setup_of(bert, changes=()):
     )
     relations = Vocabulary(strings(RELATIONS), kind="relation")
     dataset = Dataset(entities, relations, FACTS, FACTS[:0], FACTS[:0])
-    return TowerSetup(dataset, settings, text=text_model(settings.text))
+    return TextTowers(settings, dataset, text=TextFeatures(settings.text))
 
 
 class Reference:
     """SimKGC from its definition: one text, and one pair of texts, at a time."""
 
-    def __init__(self, bert, setup):
-        self.bert, self.setup = NumpyBert(bert), setup
+    def __init__(self, bert, family):
+        self.bert, self.setup = NumpyBert(bert), family
         self.facts = {*map(tuple, FACTS), *((t, r + 2, h) for h, r, t in FACTS)}
 
     def tokens(self, text):
@@ -100,14 +100,14 @@ class Reference:
 
 
 def test_the_loss_and_its_masks_follow_the_definition(bert):
-    setup = setup_of(bert, {"text.earlier_batches": 1})
-    batches = TowerBatches(setup.dataset, setup.texts, setup.settings)
-    model, objective = setup.new_model(), setup.task().objective
-    reference, earlier = Reference(bert, setup), []
+    family = setup_of(bert, {"text.earlier_batches": 1})
+    batches = TowerBatches(family.dataset.graph, family.texts, family.settings)
+    model, objective = family.init(), family.task().objective
+    reference, earlier = Reference(bert, family), []
     step_loss = nnx.jit(lambda model, batch: objective(model, batch, None, {})[0])
 
     for step in range(2):
-        questions = batches._questions(step)[0].tolist()
+        questions = batches.questions(step)[0].tolist()
         expected, earlier = reference.loss(questions, earlier)
 
         assert step_loss(model, batches.batch(step)) == pytest.approx(expected, 1e-4)
@@ -115,12 +115,12 @@ def test_the_loss_and_its_masks_follow_the_definition(bert):
 
 
 def test_chunks_change_no_gradient_and_symcl_reaches_only_the_entity_tower(bert):
-    setup = setup_of(bert, {"symcl.weight": 1, "symcl.positives": 2})
-    batches = TowerBatches(setup.dataset, setup.texts, setup.settings)
+    family = setup_of(bert, {"symcl.weight": 1, "symcl.positives": 2})
+    batches = TowerBatches(family.dataset.graph, family.texts, family.settings)
     batches.in_chunks(3)
     model, objective, batch = (
-        setup.new_model(),
-        setup.task().objective,
+        family.init(),
+        family.task().objective,
         batches.batch(0),
     )
     model.train()
@@ -128,8 +128,8 @@ def test_chunks_change_no_gradient_and_symcl_reaches_only_the_entity_tower(bert)
     @nnx.jit(static_argnums=1)
     def gradients(model, chunks, weight):
         chunked = dataclasses.replace(objective, chunks=chunks)
-        knobs = {"symcl": (weight, weight, False), "progress": 0.0}
-        grads = nnx.grad(lambda m: chunked(m, batch, None, knobs)[0])(model)
+        hyper = {"symcl": (weight, weight, False), "progress": 0.0}
+        grads = nnx.grad(lambda m: chunked(m, batch, None, hyper)[0])(model)
         towers = grads["query_tower"], grads["entity_tower"]
         return [jax.flatten_util.ravel_pytree(tower)[0] for tower in towers]
 
@@ -144,11 +144,11 @@ def test_chunks_change_no_gradient_and_symcl_reaches_only_the_entity_tower(bert)
 
 
 def test_ranking_adds_a_bonus_within_the_hops(bert):
-    setup = setup_of(bert, {"text.rerank_hops": 2})
-    model, reference = setup.new_model(), Reference(bert, setup)
+    family = setup_of(bert, {"text.rerank_hops": 2})
+    model, reference = family.init(), Reference(bert, family)
     model.eval()
-    setup.finish(model)
-    encoded, edges = setup.encode(model), np.zeros((10, 10))
+    family.finish(model)
+    encoded, edges = family.bind(model).scoring, np.zeros((10, 10))
     edges[FACTS[:, 0], FACTS[:, 2]] = 1
 
     @jax.jit
@@ -163,8 +163,8 @@ def test_ranking_adds_a_bonus_within_the_hops(bert):
 
 
 def test_a_batch_too_long_for_its_rows_loses_tokens_and_no_text(bert):
-    setup = setup_of(bert)
-    batches = TowerBatches(setup.dataset, setup.texts, setup.settings)
+    family = setup_of(bert)
+    batches = TowerBatches(family.dataset.graph, family.texts, family.settings)
     whole = batches.batch(0).queries
     batches.row_counts = [3, 1]
 
@@ -210,7 +210,7 @@ def trained(tmp_path_factory):
                 raise KeyboardInterrupt
 
         patch.setattr(loop._Trainer, "save", save_twice)
-        patch.setattr(tower_setup, "_chunks", lambda *_: 2)
+        patch.setattr(tower_setup, "chunk_count", lambda *_: 2)
         with pytest.raises(KeyboardInterrupt):
             train("resumed")
         runs = train("resumed"), train("unbroken")

@@ -1,6 +1,7 @@
 import pytest
 
-from jaxkg.background import prefetched, spans
+from jaxkg.background import prefetched
+from jaxkg.training.loop import spans
 
 
 def test_spans_end_with_each_epoch():

@@ -21,7 +21,7 @@ class Point(nnx.Module):
         self.x = nnx.Param(jnp.float32(0))
 
 
-def pull(model, batch, shared, knobs):
+def pull(model, batch, shared, hyper):
     """Its gradient is minus the batch, so SGD adds up rate × batch."""
     return -batch * model.x[...], {"batch": batch}
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.training.loop import Feed, fit
 from tests import small_graph as cube
 
@@ -22,8 +22,8 @@ def test_row_sparse_updates_equal_dense_ones_under_adagrad():
             "symcl": {"weight": 0.1, "positives": 2, "pairs": 6},
         }
     )
-    setup = LinkSetup(cube.as_dataset(valid=[]), settings)
-    task, first = setup.task(), setup.new_model()
+    family = Embeddings(settings, cube.as_dataset(valid=[]))
+    task, first = family.task(), family.init()
     sparse = task.feed(first).batch
 
     def dense(step):
@@ -35,9 +35,9 @@ def test_row_sparse_updates_equal_dense_ones_under_adagrad():
 
     assert any(0 in sparse(step).entities for step in range(40))
     assert any(48 in sparse(step).entities for step in range(40))
-    by_rows, _ = fit(setup.new_model(), task, setup.plan(task))
+    by_rows, _ = fit(family.init(), task, family.plan(task))
     task = dataclasses.replace(task, feed=lambda model: Feed(dense))
-    whole, _ = fit(setup.new_model(), task, setup.plan(task))
+    whole, _ = fit(family.init(), task, family.plan(task))
     np.testing.assert_allclose(cube.weights(by_rows), cube.weights(whole), atol=1e-3)
     assert abs(by_rows.source.vectors[0] - first.source.vectors[0]).max() > 0.05
 
@@ -52,10 +52,10 @@ def test_row_sparse_updates_equal_dense_ones_under_adagrad():
 )
 def test_alpha_follows_its_schedule_and_the_task_loss(symcl, weights):
     changes = {"symcl": {"weight": 3, **symcl}, "train.max_steps": 4}
-    setup = LinkSetup(cube.as_dataset(valid=[]), cube.plain_settings(changes))
-    task = dataclasses.replace(setup.task(), steps_per_epoch=1)
+    family = Embeddings(cube.plain_settings(changes), cube.as_dataset(valid=[]))
+    task = dataclasses.replace(family.task(), steps_per_epoch=1)
 
-    _, history = fit(setup.new_model(), task, setup.plan(setup.task()))
+    _, history = fit(family.init(), task, family.plan(family.task()))
 
     for row, weight in zip(history.epochs, weights, strict=True):
         alpha = 3 * weight * (row["task_loss"] if "relative" in symcl else 1)
@@ -66,17 +66,19 @@ def test_alpha_follows_its_schedule_and_the_task_loss(symcl, weights):
 def test_a_step_hides_its_facts_as_if_the_graph_lacked_them():
     graph = {"encoder": "rgcn", "sampling": "whole", "dropout": 0}
     settings = cube.plain_settings({"graph": graph, "model.scorer": "rescal"})
-    setup = LinkSetup(cube.as_dataset(), settings)
-    task, model = setup.task(), setup.new_model()
+    family = Embeddings(settings, cube.as_dataset())
+    task, model = family.task(), family.init()
     feed = task.feed(model)
     batch = feed.batch(0)
     asked = {*zip(batch.heads, batch.relations, batch.tails, strict=True)}
     rest = [fact for fact in cube.TRAIN if tuple(fact) not in asked]
-    lacking = LinkSetup(cube.as_dataset(train=rest), settings).graph(model).whole()
+    lacking = Embeddings(settings, cube.as_dataset(train=rest)).graph(model).whole()
     unmasked = batch._replace(hidden=np.full_like(batch.hidden, -1))
 
     def loss(batch, edges):
-        return float(jax.jit(task.objective)(model, batch, edges, task.weights)[0])
+        return float(
+            jax.jit(task.objective)(model, batch, edges, task.hyperparameters)[0]
+        )
 
     hidden = loss(batch, feed.shared)
     assert hidden == pytest.approx(loss(unmasked, lacking), rel=1e-6)

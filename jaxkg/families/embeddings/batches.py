@@ -13,15 +13,20 @@ from jaxkg.errors import JaxkgError
 from jaxkg.graph.index import Graph
 from jaxkg.graph.messages import Edges, MessageGraph
 from jaxkg.graph.negatives import NegativeSampler
-from jaxkg.graph.ragged import padded
+from jaxkg.graph.ragged import Ids, padded
 from jaxkg.graph.signed import with_inverses
 from jaxkg.graph.subgraphs import TRIALS, NeighbourSampler, induced
-from jaxkg.training.batching import dealt, epoch_rng, named_in, places_among, step_rng
+from jaxkg.training.batching import (
+    epoch_rng,
+    epoch_slice,
+    named_in,
+    places_among,
+    step_rng,
+)
 from jaxkg.training.examples import FactExamples, QueryExamples, query_weights
-from jaxkg.training.pairs import SymmetricPairs
+from jaxkg.training.symcl import SymmetricPairs
 
-Ids = Int[np.ndarray, "..."]
-_HIDDEN_A_STEP = 2**14  # A larger hidden share lasts for several sampled steps.
+HIDDEN_A_STEP = 2**14  # A larger hidden share lasts for several sampled steps.
 
 
 class LinkBatch(NamedTuple):
@@ -61,32 +66,26 @@ class _Part(NamedTuple):
 
 
 class LinkBatches:
-    """Makes the batches of `facts`. Entities outside `pool` play no part in them."""
+    """The batches of a graph's facts. Entities outside `pool` play no part."""
 
-    def __init__(
-        self,
-        facts: Int[np.ndarray, "facts 3"],
-        pool: Ids,
-        entity_count: int,
-        relation_count: int,
-        settings: Settings,
-    ) -> None:
+    def __init__(self, graph: Graph, pool: Ids, settings: Settings) -> None:
+        facts, entity_count = graph.triples, graph.entity_count
+        relation_count = graph.relation_count
         self._settings, self._train = settings, settings.train
         self._facts, self._entity_count = facts, entity_count
         self._signed = with_inverses(facts, relation_count)
         self._weights = query_weights(facts, relation_count, settings.train)
         self._occurrences = end_counts(facts, entity_count)
-        counts = (entity_count, relation_count)
         self._known = self._pairs = None
         if self._train.filter_negatives and self._train.regime != "kvsall":
-            self._known = Graph(facts, *counts)
+            self._known = graph
         if settings.symcl.weight:
-            self._pairs = SymmetricPairs(facts, *counts, settings.symcl)
+            self._pairs = SymmetricPairs(graph, settings.symcl)
         has_encoder = settings.graph.encoder != "none"
         self._sampling = settings.graph.sampling if has_encoder else None
         self._share = int(settings.graph.hidden_share * len(facts))
-        is_large = self._sampling == "neighbours" and self._share > _HIDDEN_A_STEP
-        self._share_lasts = -(-self._share // _HIDDEN_A_STEP) if is_large else 0
+        is_large = self._sampling == "neighbours" and self._share > HIDDEN_A_STEP
+        self._share_lasts = -(-self._share // HIDDEN_A_STEP) if is_large else 0
         self._whole = self._part(pool, None)
         self._epoch = functools.lru_cache(maxsize=1)(self._draw_epoch)
         examples = self._epoch(0)[0].examples
@@ -191,7 +190,7 @@ class LinkBatches:
         rng = step_rng(self._settings.seed, step)
         epoch, position = divmod(step, self.steps_per_epoch)
         part, order = self._epoch(epoch)
-        examples, real = dealt(order, position, part.examples.per_step)
+        examples, real = epoch_slice(order, position, part.examples.per_step)
         rows, weights, owners, answers = part.examples.choose(examples, real, rng)
         if part.rows is not None:
             rows, answers = part.rows[rows], part.rows[answers]

@@ -1,7 +1,7 @@
 """The one place where settings become a link predictor."""
 
 import dataclasses
-import inspect
+import functools
 from typing import Any
 
 import jax
@@ -10,48 +10,57 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from jaxkg import sharding
+from jaxkg.config.plugins import REGISTERED, load_plugins, parameter_names
 from jaxkg.config.settings import Settings
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.families.embeddings.model import LinkPredictor
-from jaxkg.families.paths.term import Paths
 from jaxkg.nn.layers.encoder import build_encoder
 from jaxkg.nn.scorers import SCORERS, Scorer
 from jaxkg.nn.tables import FeatureSource, TableSource
 
-_MOST_DRAWN_AT_ONCE = 2**18  # Rows. A draw takes four times its result's memory.
-
-
-def register_scorer(name: str, scorer: type[Scorer]) -> None:
-    """Makes `model.scorer=name` mean this class, for training and for loading."""
-    SCORERS[name] = scorer
+MOST_DRAWN_AT_ONCE = 2**18  # Rows. A draw takes four times its result's memory.
 
 
 def scorer_class(name: str) -> type[Scorer]:
     if name not in SCORERS:
+        load_plugins()
+    scorers = SCORERS | REGISTERED["model.scorer"]
+    if name not in scorers:
         raise JaxkgError(
-            f"There is no scorer {name!r}.{suggestion(name, SCORERS)} The scorers are "
-            f"{', '.join(SCORERS)}; jaxkg.register_scorer adds your own."
+            f"There is no scorer {name!r}.{suggestion(name, scorers)} The scorers are "
+            f"{', '.join(scorers)}; jaxkg.register_scorer adds your own."
         )
-    return SCORERS[name]
+    return scorers[name]
 
 
-def scorer_options(scorer: type[Scorer]) -> set[str]:
-    return set(inspect.signature(scorer.__init__).parameters) - {"self", "dim", "rngs"}
-
-
-def build_link_predictor(
+def new_link_predictor(
     settings: Settings,
     entity_count: int,
     relation_count: int,
-    *,
     features: Float[Array, "entities width"] | None = None,
     similarity_edges: int = 0,
-    seed: Any = None,  # A traced one, in place of the settings'.
 ) -> LinkPredictor:
-    key = jax.random.key(settings.seed if seed is None else seed)
-    rngs, dim = nnx.Rngs(key), settings.model.dim
+    # Runs that differ only in other settings share one compiled initialiser.
+    shaping = Settings(model=settings.model, graph=settings.graph, own=settings.own)
+    counts = entity_count, relation_count, similarity_edges
+    layer = REGISTERED["graph.encoder"].get(settings.graph.encoder)
+    classes = scorer_class(settings.model.scorer), layer
+    return _built(settings.seed, features, shaping, counts, classes)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _built(
+    seed: int,
+    features: Any,
+    settings: Settings,
+    counts: tuple[int, int, int],
+    classes: tuple[Any, ...],  # Part of the key, since a name may be registered again.
+) -> LinkPredictor:
+    """One compiled program, where eager initialisers would compile dozens."""
+    entity_count, relation_count, similarity_edges = counts
+    rngs, dim = nnx.Rngs(jax.random.key(seed)), settings.model.dim
     assert dim
-    joined = None
+    joined, features = None, sharding.joined(features)
     if features is not None and settings.model.text == "joined":
         joined, features = TableSource(features), None
     scorer = _build_scorer(settings, dim + (joined().shape[1] if joined else 0), rngs)
@@ -63,7 +72,7 @@ def build_link_predictor(
     encoder = None
     if settings.graph.encoder != "none":
         encoder = build_encoder(
-            settings.graph,
+            **settings.encoder_options(),
             in_dim=source().shape[1],
             dim=dim,
             relation_count=relation_count,
@@ -72,8 +81,7 @@ def build_link_predictor(
         )
     # A weakly typed array would compile the step again after the first refresh.
     no_edges = jnp.full((similarity_edges, 2), -1, jnp.int32)
-    has_paths = settings.model.paths
-    return LinkPredictor(
+    model = LinkPredictor(
         source,
         scorer.init_relations(rngs(), 2 * relation_count),
         scorer,
@@ -81,15 +89,15 @@ def build_link_predictor(
         joined=joined,
         bias=jnp.zeros(entity_count) if settings.model.entity_bias else None,
         similar=no_edges if similarity_edges else None,
-        paths=Paths(entity_count, relation_count, rngs) if has_paths else None,
         reciprocal=settings.model.reciprocal,
         dropout=settings.model.dropout,
         rngs=rngs,
     )
+    return sharding.placed(model)
 
 
 def _first_vectors(scorer: Scorer, key: Array, count: int, dim: int) -> Any:
-    if count <= _MOST_DRAWN_AT_ONCE:
+    if count <= MOST_DRAWN_AT_ONCE:
         return scorer.init_entities(key, count)[:, :dim]
 
     def row(key: Array, entity: Array) -> Array:  # The same on any devices.
@@ -99,12 +107,13 @@ def _first_vectors(scorer: Scorer, key: Array, count: int, dim: int) -> Any:
 
 
 def _build_scorer(settings: Settings, dim: int, rngs: nnx.Rngs) -> Scorer:
-    """Passes those of `model.*` and `encoded` that its constructor names."""
-    cls = scorer_class(settings.model.scorer)
-    encoded = {"encoded": settings.graph.encoder != "none"}
+    """Passes those of `model.*`, its own settings and `encoded` that it names."""
+    model, cls = settings.model, scorer_class(settings.model.scorer)
+    offered = dataclasses.asdict(model) | settings.options_of(model.scorer)
+    offered["encoded"] = settings.graph.encoder != "none"
     options: dict[str, Any] = {
         name: value
-        for name, value in (dataclasses.asdict(settings.model) | encoded).items()
-        if name in scorer_options(cls) and value is not None
+        for name, value in offered.items()
+        if name in parameter_names(cls) - {"dim"} and value is not None
     }
     return cls(dim, **options, rngs=rngs)

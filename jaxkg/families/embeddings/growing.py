@@ -8,58 +8,65 @@ from flax import nnx
 from jaxtyping import Bool, PyTree
 from scipy import sparse
 
-from jaxkg.answers.answerer import Trained
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.degrees import end_counts
-from jaxkg.families.embeddings.family import LinkSetup
 from jaxkg.families.embeddings.model import LinkPredictor
 from jaxkg.graph.signed import with_inverses
-from jaxkg.nn.tables import Table, TableSource, has_entity_rows
+from jaxkg.nn.tables import EntityTable, TableSource, has_entity_rows
 
 
-def starting_model(old: Trained, setup: LinkSetup) -> LinkPredictor:
-    """The old weights, with rows for the new labels, and similarity edges anew."""
-    model = setup.new_model()
-    counts = len(old.dataset.relations), len(setup.dataset.relations)
-    before = dict(nnx.to_flat_state(nnx.state(old.model)))
+def grown_model(
+    model: LinkPredictor, old: LinkPredictor, before: Dataset, after: Dataset
+) -> LinkPredictor:
+    """Fills a new model of `after` with the weights of `old`, a model of `before`."""
+    counts = len(before.relations), len(after.relations)
+    learned = dict(nnx.to_flat_state(nnx.state(old)))
     for path, variable in nnx.to_flat_state(nnx.state(model)):
         if path != ("similar",) and not isinstance(variable, nnx.RngState):
-            values, learned = np.array(variable[...]), before[path][...]
-            values[_old_places(variable, learned.shape, *counts)] = learned
+            values, kept = np.array(variable[...]), learned[path][...]
+            values[_old_places(variable, kept.shape, *counts)] = kept
             variable.set_value(jnp.asarray(values))
 
-    trained = _trained_entities(old, setup.dataset)
+    trained = end_counts(before.train, len(after.entities)) > 0
     learned_source = isinstance(model.source, TableSource)
     for table in (model.source.vectors if learned_source else None, model.bias):
         if table is not None:
-            values = _from_peers(np.array(table[...]), setup.dataset, trained)
+            values = _from_peers(np.array(table[...]), after, trained)
             table.set_value(jnp.asarray(values))
     model.eval()
-    setup.densify(model, among=setup.pool)
     return model
 
 
-def paces(old: Trained, setup: LinkSetup, facts: Triples, old_pace: float) -> PyTree:
+def rate_shares(
+    model: LinkPredictor,
+    old: LinkPredictor,
+    before: Dataset,
+    after: Dataset,
+    facts: Triples,
+    old_share: float,
+) -> PyTree:
     """Each parameter's share of the learning rate: all of it for what is new.
 
     An old entity that no new fact names stays still: it would only ever be pushed
     away, as a negative.
     """
-    dataset = setup.dataset
-    counts = len(old.dataset.relations), len(dataset.relations)
-    named = end_counts(facts, len(dataset.entities)) > 0
-    by_entity = named * np.where(_trained_entities(old, dataset), old_pace, 1)
-    before = dict(nnx.to_flat_state(nnx.state(old.model)))
+    counts = len(before.relations), len(after.relations)
+    named, trained = (
+        end_counts(triples, len(after.entities)) > 0
+        for triples in (facts, before.train)
+    )
+    by_entity = named * np.where(trained, old_share, 1)
+    learned = dict(nnx.to_flat_state(nnx.state(old)))
 
-    def pace(path: Any, variable: Any) -> Any:
-        if isinstance(variable, Table):
+    def share(path: Any, variable: Any) -> Any:
+        if isinstance(variable, EntityTable):
             values = by_entity.reshape(-1, *[1] * (len(variable.shape) - 1))
         else:
             values = np.ones(variable.shape)
-            values[_old_places(variable, before[path].shape, *counts)] = old_pace
+            values[_old_places(variable, learned[path].shape, *counts)] = old_share
         return variable.replace(jnp.asarray(values.astype(np.float32)))
 
-    return nnx.map_state(pace, nnx.state(setup.abstract_model(), nnx.Param))
+    return nnx.map_state(share, nnx.state(model, nnx.Param))
 
 
 def _old_places(
@@ -78,10 +85,6 @@ def _old_places(
                 rows // before, (new - old) // added
             )
     return tuple(places)
-
-
-def _trained_entities(old: Trained, dataset: Dataset) -> Bool[np.ndarray, " entities"]:
-    return end_counts(old.dataset.train, len(dataset.entities)) > 0
 
 
 def _from_peers(

@@ -1,6 +1,6 @@
 """A link predictor: a source, optional graph layers, and a scorer."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from flax import nnx, struct
@@ -8,14 +8,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxkg.nn.dropout import Dropout
 from jaxkg.nn.scorers.base import Queries, Relations, Scorer, Vectors
-from jaxkg.nn.tables import Table
+from jaxkg.nn.tables import Candidates, EntityTable
 
 Ids = Int[Array, " batch"]
-
-
-class Candidates(NamedTuple):
-    vectors: Float[Array, "entities dim"]
-    bias: Float[Array, " entities"] | None
 
 
 @struct.dataclass
@@ -91,7 +86,6 @@ class LinkPredictor(nnx.Module):
         joined: nnx.Module | None = None,
         bias: Float[Array, " entities"] | None = None,
         similar: Int[Array, "edges 2"] | None = None,
-        paths: nnx.Module | None = None,
         reciprocal: bool = True,
         dropout: float = 0.0,
         rngs: nnx.Rngs,
@@ -101,10 +95,9 @@ class LinkPredictor(nnx.Module):
         self.scorer = scorer
         self.encoder: Any = encoder
         self.joined: Any = joined  # A second source, which goes round the encoder.
-        self.bias = None if bias is None else Table(bias)
+        self.bias = None if bias is None else EntityTable(bias)
         # The densifier's (sender, receiver) edges live here, so checkpoints hold them.
         self.similar = None if similar is None else nnx.Variable(similar)
-        self.paths: Any = paths
         self.reciprocal = reciprocal
         self.dropout = Dropout(dropout, rngs=rngs)
 

@@ -1,5 +1,6 @@
 """The objective of link prediction: a task loss, penalties, and SymCL."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,19 +8,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxkg.config.plugins import REGISTERED
 from jaxkg.config.settings import Settings
 from jaxkg.families.embeddings.model import Encoded, LinkPredictor
 from jaxkg.nn.layers.edges import hide
 from jaxkg.nn.losses import links as losses
 from jaxkg.nn.losses.dot_softmax import dot_softmax_loss
 from jaxkg.nn.scorers.base import Queries, Scorer
-from jaxkg.training.alignment import Alpha, with_alignment
-from jaxkg.training.step import Knobs, Measurements
+from jaxkg.training.step import Hyperparameters, Measurements
+from jaxkg.training.symcl import Alpha, with_alignment
 
 Losses = Float[Array, " batch"]
 
 
-def link_knobs(settings: Settings) -> Knobs:
+def hyperparameters_of(settings: Settings) -> Hyperparameters:
     train = settings.train
     return {
         "penalty": train.penalty_weight or 0.0,
@@ -37,6 +39,9 @@ class LinkObjective:
     penalty: str
     predicts_relations: bool
     dtype: str
+    # A registered loss, and the settings given for it.
+    own_loss: Callable[..., Losses] | None = None
+    own_options: tuple[tuple[str, Any], ...] = ()
 
     @classmethod
     def of(cls, settings: Settings) -> "LinkObjective":
@@ -50,10 +55,12 @@ class LinkObjective:
             train.penalty,
             train.relation_prediction > 0,
             train.precision,
+            REGISTERED["train.loss"].get(train.loss),
+            tuple(settings.options_of(train.loss).items()),
         )
 
     def __call__(
-        self, model: LinkPredictor, batch: Any, whole_graph: Any, knobs: Knobs
+        self, model: LinkPredictor, batch: Any, whole_graph: Any, hyper: Hyperparameters
     ) -> tuple[Float[Array, ""], Measurements]:
         edges = whole_graph if batch.edges is None else batch.edges
         encoded = model(edges if batch.hidden is None else hide(edges, batch.hidden))
@@ -71,8 +78,8 @@ class LinkObjective:
         task_loss = jnp.sum(each * batch.weights)
 
         triples = encoded.as_triples(asked.vectors, batch.relations, answers.vectors)
-        extras = self._regularisers(encoded, *triples, knobs)
-        loss, measured = with_alignment(task_loss, vectors, batch, knobs)
+        extras = self._regularisers(encoded, *triples, hyper)
+        loss, measured = with_alignment(task_loss, vectors, batch, hyper)
         return loss + jnp.mean(extras, where=batch.weights > 0), measured
 
     def _against_negatives(
@@ -99,6 +106,8 @@ class LinkObjective:
 
     def _pairwise(self, positives: Losses, negatives: Array, valid: Array) -> Losses:
         scores = positives, negatives, valid
+        if self.own_loss:
+            return self.own_loss(*scores, **dict(self.own_options))
         match self.loss:
             case "softmax":
                 return losses.softmax_loss(*scores)
@@ -121,15 +130,20 @@ class LinkObjective:
         return jax.nn.logsumexp(logits, axis=1) - sums / jnp.maximum(counts, 1)
 
     def _regularisers(
-        self, encoded: Encoded, heads: Array, rows: Array, tails: Array, knobs: Knobs
+        self,
+        encoded: Encoded,
+        heads: Array,
+        rows: Array,
+        tails: Array,
+        hyper: Hyperparameters,
     ) -> Losses:
         scorer: Any = encoded.scorer
         triple = heads, encoded.relations[rows], tails
         total = jnp.zeros(len(rows))
         if self.penalty == "l2":
-            total += knobs["penalty"] * sum(jnp.mean(x**2, axis=-1) for x in triple)
+            total += hyper["penalty"] * sum(jnp.mean(x**2, axis=-1) for x in triple)
         elif self.penalty != "none":
-            total += knobs["penalty"] * getattr(scorer, self.penalty)(*triple)
+            total += hyper["penalty"] * getattr(scorer, self.penalty)(*triple)
         if self.predicts_relations:
             relations = encoded.relations
             if not encoded.reciprocal:
@@ -140,5 +154,5 @@ class LinkObjective:
             misses = dot_softmax_loss(
                 queries, relations, true, jnp.zeros(count), others, self.dtype
             )
-            total += knobs["relation_prediction"] * misses
+            total += hyper["relation_prediction"] * misses
         return total

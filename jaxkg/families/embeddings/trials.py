@@ -5,16 +5,17 @@ graph's density gives a first guess, and short trials on validation data correct
 """
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from jaxkg import cluster
-from jaxkg.families.embeddings.family import LinkSetup
-from jaxkg.families.embeddings.objective import link_knobs
+from jaxkg.data.dataset import Dataset
 from jaxkg.progress import say
 from jaxkg.store.checkpoints import Checkpoints
 from jaxkg.store.folder import RunFolder
-from jaxkg.training.loop import Task, fit
+from jaxkg.training.loop import Plan, Task, fit
 
 _LADDER = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _SHORTER = 7  # A trial is this many times shorter than the run.
@@ -22,15 +23,16 @@ _SHORTER = 7  # A trial is this many times shorter than the run.
 _HANDICAP = 0.01
 
 
-def choose_penalty_weight(setup: LinkSetup, task: Task, folder: RunFolder) -> float:
+def choose_penalty_weight(
+    init: Callable[[], Any], task: Task, plan: Plan, dataset: Dataset, folder: RunFolder
+) -> float:
     """Climbs the ladder from the guess while validation MRR rises.
 
     The folder keeps each trial's checkpoints and then its result, for a resumed run.
     """
-    facts, entities = len(setup.dataset.train), len(setup.dataset.entities)
+    facts, entities = len(dataset.train), len(dataset.entities)
     guess = 0.01 * (entities**2 / facts) ** 0.25
     start = best = int(np.argmin(np.abs(np.log(np.divide(_LADDER, guess)))))
-    plan = setup.plan(task)
     epochs = plan.total_steps // task.steps_per_epoch // _SHORTER
     if not epochs or task.validate is None:
         return _LADDER[start]
@@ -38,10 +40,10 @@ def choose_penalty_weight(setup: LinkSetup, task: Task, folder: RunFolder) -> fl
     plan = dataclasses.replace(plan, total_steps=steps, validate_every=epochs)
 
     def measured(weight: float) -> float:
-        settings = setup.settings.updated({"train.penalty_weight": weight})
+        hyper = task.hyperparameters | {"penalty": weight}
         _, history = fit(
-            setup.new_model,
-            dataclasses.replace(task, weights=link_knobs(settings)),
+            init,
+            dataclasses.replace(task, hyperparameters=hyper),
             plan,
             title="Trial",
             checkpoints=Checkpoints(folder / "checkpoints" / f"trial-{weight:g}"),

@@ -1,119 +1,105 @@
-"""The path term within a run: its facts, its alike entities, and its graph."""
+"""A text model with the path term, which is weighed on facts kept from its training."""
 
-import jax.numpy as jnp
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from flax import nnx
 
 from jaxkg import sharding
+from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.data.degrees import end_counts
 from jaxkg.errors import JaxkgError
-from jaxkg.families.embeddings.model import Encoded
-from jaxkg.families.paths.term import ALIKE, Paths, PathTerm
-from jaxkg.families.paths.weighing import learn_weights
-from jaxkg.graph.index import Graph
-from jaxkg.graph.signed import with_inverses
-from jaxkg.nn import tables as sources
+from jaxkg.families.embeddings.family import Embeddings
+from jaxkg.families.paths import graph as paths
+from jaxkg.families.paths.term import Paths
 from jaxkg.progress import say
-from jaxkg.ranking.neighbours import nearest
-
-Ids = Int[np.ndarray, " ids"]
-Features = Float[np.ndarray, "entities width"]
-# Of the training facts, set aside to weigh paths on. Fewer would teach only noise.
-_SHARE, _LEAST, _MOST = 0.05, 40, 4000
-_MOST_QUERIES = 2**28
+from jaxkg.ranking.ranker import Ranker
+from jaxkg.ranking.rescored import rescored
+from jaxkg.store.history import History
 
 
-def why_too_large(dataset: Dataset) -> str | None:
-    entities, relations = len(dataset.entities), len(dataset.relations)
-    if 2 * entities * relations <= _MOST_QUERIES:
-        return None
-    return (
-        f"{entities:,} entities and {relations:,} relations are too many for the path "
-        f"term: their product must stay under {_MOST_QUERIES // 2:,}."
-    )
+@dataclass
+class WithPaths(Embeddings):
+    @classmethod
+    def applies(cls, settings: Settings) -> bool:
+        return settings.model.paths
 
+    @staticmethod
+    def check(settings: Settings) -> None:
+        Embeddings.check(settings)
+        if not settings.text.model:
+            raise JaxkgError("model.paths needs text.model, to find similar entities.")
 
-def set_aside(count: int) -> Bool[np.ndarray, " facts"]:
-    """The facts that the model does not learn, so that paths can be weighed on them.
+    @classmethod
+    def choose(cls, settings: Settings, dataset: Dataset) -> Settings:
+        if too_large := paths.why_too_large(dataset):
+            say(f"{too_large} Training without it.")
+            settings = settings.updated({"model.paths": False})
+        return super().choose(settings, dataset)
 
-    They are the same for every seed, so that a sweep's seeds share compiled shapes.
-    """
-    aside = min(int(_SHARE * count), _MOST)
-    return np.random.default_rng([0, 3]).permutation(count) < aside * (aside >= _LEAST)
+    def summary(self) -> str:
+        return f"{super().summary()}; paths"
 
-
-def path_term(paths: Paths, dataset: Dataset) -> PathTerm:
-    if reason := why_too_large(dataset):
-        raise JaxkgError(f"{reason} Train with model.paths=false.")
-    count, signed = len(dataset.entities), 2 * len(dataset.relations)
-    asked, relations, answers = with_inverses(dataset.train, signed // 2).T
-    keys = asked * signed + relations
-    sizes = np.bincount(keys, minlength=count * signed).astype(np.int32)
-    by_relation = sizes.reshape(count, signed).T
-    arrays = (
-        np.cumsum(np.append(np.int32(0), sizes), dtype=np.int32),
-        answers[np.lexsort([answers, keys])],
-        # An entity answers a relation as often as it asks the inverse.
-        np.log1p(np.roll(by_relation, signed // 2, axis=0), dtype=np.float32),
-        by_relation.sum(axis=0, dtype=np.float32),
-    )
-    return PathTerm(paths, *sharding.fed(arrays))
-
-
-def weigh(
-    paths: Paths,
-    encoded: Encoded,
-    taught: Dataset,
-    whole: Dataset,
-    features: Features,
-    seed: int,
-) -> None:
-    """Learns the weights on the facts of `whole.train` that `taught.train` lacks."""
-    counts = len(whole.entities), len(whole.relations)
-    in_training = end_counts(whole.train, counts[0]) > 0
-    inside, outside = np.flatnonzero(in_training), np.flatnonzero(~in_training)
-    add_alike(paths, features, inside, inside)
-    if len(aside := whole.train[set_aside(len(whole.train))]):
-        say(f"Weighing paths on {len(aside):,} facts that the vectors did not learn.")
-        paths.weights = learn_weights(
-            encoded,
-            path_term(paths, taught),
-            with_inverses(aside, counts[1]),
-            Graph(whole.train, *counts),
-            in_training,
-            seed,
+    @functools.cached_property
+    def vectors(self) -> Embeddings:
+        """The family of the vectors, whose dataset lacks the facts set aside."""
+        facts = self.dataset.train
+        aside = paths.set_aside(len(facts))
+        dataset = replace(
+            self.dataset,
+            train=facts[~aside],
+            withheld=np.vstack([self.dataset.withheld, facts[aside]]),
         )
-    strangers = np.count_nonzero(end_counts(taught.train, counts[0])[inside] == 0)
-    paths.strangers[...] = paths.strangers[...].at[0].set(strangers)
-    admit(paths, whole, features, outside)
+        return Embeddings(self.settings, dataset, self.features, self.text)
 
+    def _with_paths(self, model: Any) -> Any:
+        counts = len(self.dataset.entities), len(self.dataset.relations)
+        rngs = nnx.Rngs(self.settings.seed)
+        model.paths = nnx.data(sharding.placed(Paths(*counts, rngs)))
+        return model
 
-def admit(paths: Paths, dataset: Dataset, features: Features, new: Ids) -> None:
-    """Makes entities without a list of alike ones part of the graph, like any other."""
-    everyone = np.arange(len(features))
-    add_alike(paths, features, new, everyone)
-    add_alike(paths, features, np.setdiff1d(everyone, new), new, anew=False)
-    strangers = np.count_nonzero(end_counts(dataset.train, len(everyone)) == 0)
-    paths.strangers[...] = paths.strangers[...].at[1].set(strangers)
+    def init(self) -> Any:
+        return self._with_paths(super().init())
 
+    def abstract(self) -> Any:
+        return jax.eval_shape(lambda x: self._with_paths(self._built(x)), self.features)
 
-def add_alike(
-    paths: Paths, features: Features, receivers: Ids, senders: Ids, *, anew: bool = True
-) -> None:
-    """Lists each receiver's nearest senders, anew or along with those it has."""
-    alike, cosines = np.array(paths.alike[...]), np.array(paths.cosines[...])
-    if anew:
-        alike[receivers] = -1
-    if len(receivers) and len(senders):
-        near, rows = nearest(features[receivers], features[senders], ALIKE + 1)
-        ids = np.hstack([alike[receivers], np.where(rows < 0, -1, senders[rows])])
-        ids[ids == receivers[:, None]] = -1
-        near = np.where(ids < 0, -2, np.hstack([cosines[receivers], near]))
-        order = np.argsort(-near, axis=1, kind="stable")[:, :ALIKE]
-        alike[receivers] = np.take_along_axis(ids, order, axis=1)
-        cosines[receivers] = np.take_along_axis(near, order, axis=1)
-    paths.alike, paths.cosines = (
-        sources.Features(sharding.split(jnp.asarray(table)))
-        for table in (alike, cosines)
-    )
+    def fit(
+        self, replay: tuple[float, ...] = (), **options: Any
+    ) -> tuple[Any, History]:
+        model, history = self.vectors.fit(replay, **options)
+        self.vectors.densifier.renew(model, self.pool)
+        encoded = self.vectors.encode(model)
+        datasets = self.vectors.dataset, self.dataset
+        term = self._with_paths(model).paths
+        assert self.features is not None
+        paths.weigh(term, encoded, *datasets, self.features, self.settings.seed)
+        self.densifier.renew(model)
+        return model, history
+
+    def bind(self, model: Any) -> Ranker:
+        term = paths.path_term(model.paths, self.dataset)
+        return rescored(self.encode(model), term, cost=5)
+
+    def adopt(self, model: Any, old: Self) -> Any:
+        return self._admitted(super().adopt(model, old), 0)
+
+    def adopt_phrases(self, model: Any, old: Self) -> Any:
+        model, ids = super().adopt_phrases(model, old), np.arange(len(self.degrees))
+        known, new = np.split(ids, [len(old.degrees)])
+        assert self.features is not None
+        paths.add_alike(model.paths, self.features, new, known)
+        return model
+
+    def update(self, model: Any, old: Self, *rest: Any, **options: Any) -> Any:
+        model, history = super().update(model, old, *rest, **options)
+        return self._admitted(model, len(old.degrees)), history
+
+    def _admitted(self, model: Any, first: int) -> Any:
+        new = np.arange(first, len(self.degrees))
+        assert self.features is not None
+        paths.admit(model.paths, self.dataset, self.features, new)
+        return model

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, Int
 
-from jaxkg.nn.tables import Features
+from jaxkg.nn.tables import EntityFeatures
 from jaxkg.ranking.rescored import Id
 
 ALIKE = 32  # Similar entities kept for each one.
@@ -71,8 +71,8 @@ class Paths(nnx.Module):
 
     def __init__(self, entity_count: int, relation_count: int, rngs: nnx.Rngs) -> None:
         self.weights = PathWeights(relation_count, rngs=rngs)
-        self.alike = Features(jnp.full((entity_count, ALIKE), -1, jnp.int32))
-        self.cosines = Features(jnp.zeros((entity_count, ALIKE)))
+        self.alike = EntityFeatures(jnp.full((entity_count, ALIKE), -1, jnp.int32))
+        self.cosines = EntityFeatures(jnp.zeros((entity_count, ALIKE)))
         # Entities without facts when the weights were learned, and in today's graph.
         self.strangers = nnx.Variable(jnp.ones(2))
 

@@ -16,7 +16,7 @@ from jaxkg.progress import bar
 from jaxkg.ranking.scan import largest
 from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer
-from jaxkg.training.step import Knobs, Measurements
+from jaxkg.training.step import Hyperparameters, Measurements
 
 _LIKELY, _RANDOM = 160, 31  # The rivals of each answer.
 _AT_ONCE, _BATCH, _EPOCHS, _LEAST_STEPS = 64, 128, 10, 100
@@ -49,23 +49,23 @@ def learn_weights(
         return Contest(*(column[rows] for column in contests))
 
     steps = max(_EPOCHS * count // _BATCH, _LEAST_STEPS)
-    knobs = {"penalty": _RELATION_PENALTY / count}
+    hyper = {"penalty": _RELATION_PENALTY / count}
     return fit(
         term.paths.weights,
-        Task(objective, steps, lambda _: Feed(batch), knobs),
+        Task(objective, steps, lambda _: Feed(batch), hyper),
         Plan(Optimizer("adam", "linear"), _RATE, steps),
         title="Weighing paths",
     )[0]
 
 
 def objective(
-    weights: PathWeights, batch: Contest, shared: None, knobs: Knobs
+    weights: PathWeights, batch: Contest, shared: None, hyper: Hyperparameters
 ) -> tuple[Float[Array, ""], Measurements]:
     def loss(relation: Any, logits: Any, counts: Any, offsets: Any) -> Array:
         scores = weights.scale(relation) * logits + weights(counts, relation) + offsets
         return jax.nn.logsumexp(scores) - scores[0]
 
-    penalty = knobs["penalty"] * jnp.sum(weights.by_relation[...] ** 2)
+    penalty = hyper["penalty"] * jnp.sum(weights.by_relation[...] ** 2)
     return jnp.mean(jax.vmap(loss)(*batch)) + penalty, {}
 
 

@@ -7,14 +7,19 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxkg.config.settings import Settings
-from jaxkg.data.dataset import Dataset
 from jaxkg.families.towers.texts import GraphTexts, Padded
 from jaxkg.graph.index import Graph
 from jaxkg.graph.signed import with_inverses
-from jaxkg.text.tokens import SHORTEST_ROW, Packer, Rows, Tokens, paired
-from jaxkg.training.batching import dealt, epoch_rng, named_in, places_among, step_rng
+from jaxkg.text.tokens import SHORTEST_ROW, Packer, TokenRows, Tokens, paired
+from jaxkg.training.batching import (
+    epoch_rng,
+    epoch_slice,
+    named_in,
+    places_among,
+    step_rng,
+)
 from jaxkg.training.examples import FactExamples
-from jaxkg.training.pairs import SymmetricPairs
+from jaxkg.training.symcl import SymmetricPairs
 
 _TRIALS = 16
 
@@ -25,8 +30,8 @@ class TowerBatch(NamedTuple):
     `tails`, `anchors` and `positives` number the texts in `candidates`.
     """
 
-    queries: Rows
-    candidates: Rows  # Each entity once.
+    queries: TokenRows
+    candidates: TokenRows  # Each entity once.
     tails: Int[np.ndarray, " batch"]
     weights: Float[np.ndarray, " batch"]  # They sum to one.
     # Which tails, of this batch and then of earlier ones, are wrong for each query.
@@ -42,15 +47,12 @@ class _Texts(NamedTuple):
 
 
 class TowerBatches:
-    def __init__(self, dataset: Dataset, texts: GraphTexts, settings: Settings) -> None:
-        facts, counts = dataset.train, (len(dataset.entities), len(dataset.relations))
+    def __init__(self, graph: Graph, texts: GraphTexts, settings: Settings) -> None:
         assert settings.train.batch_size
-        self._texts, self._settings = texts, settings
-        self._signed = with_inverses(facts, counts[1])
-        self._known = Graph(facts, *counts)
-        self._pairs = None
-        if settings.symcl.weight:
-            self._pairs = SymmetricPairs(facts, *counts, settings.symcl)
+        facts, symcl = graph.triples, settings.symcl
+        self._texts, self._settings, self._known = texts, settings, graph
+        self._signed = with_inverses(facts, graph.relation_count)
+        self._pairs = SymmetricPairs(graph, symcl) if symcl.weight else None
         self._examples = FactExamples(self._signed, settings.train.batch_size)
         self.steps_per_epoch = -(-len(facts) // self._examples.per_step)
         self._order = functools.lru_cache(maxsize=2)(self._draw_order)
@@ -77,17 +79,19 @@ class TowerBatches:
     def _draw_order(self, epoch: int) -> Int[np.ndarray, " facts"]:
         return epoch_rng(self._settings.seed, epoch).permutation(self._examples.count)
 
-    def _questions(self, step: int) -> tuple[Int[np.ndarray, "batch 3"], np.ndarray]:
+    def questions(self, step: int) -> tuple[Int[np.ndarray, "batch 3"], np.ndarray]:
         epoch, position = divmod(step, self.steps_per_epoch)
-        examples, real = dealt(self._order(epoch), position, self._examples.per_step)
+        examples, real = epoch_slice(
+            self._order(epoch), position, self._examples.per_step
+        )
         chosen = self._examples.choose(examples, real)
         return self._signed[chosen.rows], chosen.real / chosen.real.sum()
 
     def _draw(self, step: int) -> tuple[TowerBatch, _Texts]:
-        questions, weights = self._questions(step)
+        questions, weights = self.questions(step)
         heads, relations, tails = questions.T
         steps = range(step, step - self._settings.text.earlier_batches - 1, -1)
-        columns = np.concatenate([self._questions(max(s, 0))[0][:, 2] for s in steps])
+        columns = np.concatenate([self.questions(max(s, 0))[0][:, 2] for s in steps])
         order = np.argsort(columns)
         wrong = np.empty((len(heads), len(columns)), bool)
         wrong[:, order] = ~self._known.among(heads, relations, columns[order])
@@ -114,7 +118,9 @@ class TowerBatches:
             needed.append(places[-1] // self._length + 1)
         return int(np.ceil(np.mean(needed) + 2 * np.std(needed) + 0.5))
 
-    def _packed(self, ids: Padded, count: int, types: Padded | None = None) -> Rows:
+    def _packed(
+        self, ids: Padded, count: int, types: Padded | None = None
+    ) -> TokenRows:
         ids, lengths = ids.copy(), np.count_nonzero(ids >= 0, axis=1)
         while len((filled := Packer(lengths).fill(count, self._length))[0]) < len(ids):
             longest = np.flatnonzero(lengths == lengths.max())

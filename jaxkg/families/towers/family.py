@@ -1,39 +1,92 @@
-"""A `LinkSetup` for SimKGC, whose model reads text in every step."""
+"""SimKGC as a family: its model reads text in every step."""
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxkg import cluster, sharding
-from jaxkg.families.embeddings.family import LinkSetup
-from jaxkg.families.embeddings.model import Candidates, Encoded
-from jaxkg.families.embeddings.objective import link_knobs
+from jaxkg.config.settings import SHARED, Settings, unread_outside
+from jaxkg.errors import JaxkgError
+from jaxkg.families.base import Family, with_entity_rows
 from jaxkg.families.towers.batches import TowerBatches
-from jaxkg.families.towers.model import HOP_BONUS, Edges, HopTerm, Reading, Towers
+from jaxkg.families.towers.model import HOP_BONUS, HopTerm, Towers, TowerScoring
 from jaxkg.families.towers.objective import TowerObjective
 from jaxkg.families.towers.texts import GraphTexts, Padded
-from jaxkg.graph.signed import with_inverses
-from jaxkg.nn.dropout import Dropout
-from jaxkg.nn.scorers.base import Scorer
-from jaxkg.nn.tables import Features
+from jaxkg.nn.tables import Candidates, EntityFeatures
 from jaxkg.progress import say
-from jaxkg.ranking.rescored import Rescored
+from jaxkg.ranking.ranker import Ranker
+from jaxkg.ranking.rescored import rescored
+from jaxkg.ranking.scan_ranker import ScanRanker
+from jaxkg.store.folder import RunFolder
 from jaxkg.text.bert import Bert
 from jaxkg.text.encoding import encode
+from jaxkg.text.stored import StoredText
 from jaxkg.text.tokens import Tokens
 from jaxkg.training.loop import Feed, Task
 from jaxkg.training.room import device_bytes
+from jaxkg.training.symcl import Alpha
+
+_READS = (*SHARED, "model.text", "text.", "train.margin", "train.patience", "eval.")
+_LEAST_TOKENS = 16
 
 
-@dataclass(frozen=True)
-class TowerSetup(LinkSetup):
+@dataclass
+class TextTowers(Family):
     text: Any = None  # The `TextFeatures` that both towers start from.
+
+    can_update = False
+
+    @classmethod
+    def applies(cls, settings: Settings) -> bool:
+        return settings.model.text == "towers"
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        if not settings.text.model:
+            raise JaxkgError("model.text=towers needs a BERT to tune: set text.model.")
+        if settings.text.max_tokens < _LEAST_TOKENS:
+            raise JaxkgError(
+                "A tower reads an entity and a relation together, so text.max_tokens "
+                f"must be at least {_LEAST_TOKENS}."
+            )
+        others = {
+            "graph.encoder": settings.graph.encoder != "none",
+            "model.paths": settings.model.paths,
+            "text.lexical": settings.text.lexical,
+            "text.fasttext": settings.text.fasttext,
+        }
+        for name in filter(others.get, others):
+            raise JaxkgError(
+                f"With model.text=towers the towers are the whole model, so {name} "
+                "cannot be used. Leave it out, or use --preset=text."
+            )
+
+    @classmethod
+    def unread(cls, settings: Settings) -> dict[str, str]:
+        return unread_outside(_READS, "model.text=towers")
+
+    def prepare(self, folder: RunFolder) -> None:
+        seen = np.flatnonzero(self.dataset.graph.degrees)
+        stored = StoredText(self.settings, folder)
+        stored.make(self.dataset.entities.texts(), seen, encodes=False)
+        self.open(folder)
+
+    def open(self, folder: RunFolder) -> None:
+        self.text = StoredText(self.settings, folder).model
+
+    def summary(self) -> str:
+        settings = self.settings
+        return f"two towers of {settings.text.model}; batch {settings.train.batch_size}"
+
+    @property
+    def reads_text(self) -> bool:
+        return True
 
     @functools.cached_property
     def texts(self) -> GraphTexts:
@@ -44,88 +97,75 @@ class TowerSetup(LinkSetup):
             neighbours=self.settings.text.neighbour_names,
         )
 
-    @property
-    def slowdown(self) -> float:
-        config = self.text.bert.config
-        # A tower reads the query, and then the reverse of each of ten answers.
-        reading = 12 * config.hidden_size * config.num_hidden_layers
-        return 1 + 11 * reading * self.texts.longest_query / len(self.dataset.entities)
+    def init(self) -> Towers:
+        return self._towers(self.text.bert)
 
-    def new_model(self) -> Any:
-        return sharding.placed(self._towers(self.text.bert))
-
-    def abstract_model(self) -> Any:
-        return jax.eval_shape(
-            lambda bert: sharding.placed(self._towers(bert)), self.text.bert
-        )
+    def abstract(self) -> Towers:
+        return jax.eval_shape(self._towers, self.text.bert)
 
     def _towers(self, bert: Bert) -> Towers:
         size = self.settings.train.batch_size or 0
-        return Towers(
+        towers = Towers(
             bert,
             len(self.dataset.entities),
             len(self.dataset.relations),
             earlier=self.settings.text.earlier_batches * (size + size % 2),
             rngs=nnx.Rngs(self.settings.seed),
         )
+        return sharding.placed(towers)
 
     def task(self) -> Task:
         settings = self.settings
         if self.texts.cut:
             say(f"Texts cut to fit text.max_tokens: {self.texts.cut:,}.")
-        batches = TowerBatches(self.dataset, self.texts, settings)
-        chunks = _chunks(self.text.bert, batches.tokens_a_step)
+        batches = TowerBatches(self.dataset.graph, self.texts, settings)
+        chunks = chunk_count(self.text.bert, batches.tokens_a_step)
         batches.in_chunks(chunks)
         return Task(
             TowerObjective(settings.text.pooling, settings.train.margin, chunks),
             batches.steps_per_epoch,
             lambda model: Feed(batches.batch),
-            link_knobs(settings),
-            validate=self.validate if len(self._validation) else None,
+            {"symcl": Alpha.of(settings.symcl)},
+            validate=self.validate if len(self.evaluator.validation_sample) else None,
         )
 
-    def finish(self, model: Any) -> None:
+    def finish(self, model: Towers) -> None:
         model.vectors = _table(self._read(model, self._tokens))
         opening = self._tokens[:1, :1].repeat(len(self.texts.relations), axis=0)
         relations = self._read(model, np.hstack([opening, self.texts.relations]))
         model.relations = nnx.Variable(sharding.fed(relations))
 
-    def settle(self, model: Any) -> None:
+    def adopt(self, model: Towers, old: Self) -> Towers:
+        model = with_entity_rows(model, self.old_ids(old))
         self.finish(model)  # Another graph gives even a known entity other neighbours.
+        return model
 
-    def welcome(self, model: Any, old: Any, new: Int[np.ndarray, " new"]) -> None:
-        vectors = np.array(model.vectors[...])
-        vectors[new] = self._read(model, self._tokens[new])
-        model.vectors = _table(vectors)
+    def adopt_phrases(self, model: Towers, old: Self) -> Towers:
+        new = self._read(model, self._tokens[len(old.dataset.entities) :])
+        model = nnx.clone(model)
+        model.vectors = _table(np.vstack([np.asarray(model.vectors[...]), new]))
+        return model
 
-    def outputs(self, model: Any) -> Encoded:
-        vectors, scale = model.vectors[...], jnp.exp(model.log_scale[...])
-        entity_tokens, relation_tokens = sharding.fed(
-            (self._tokens, self.texts.relations)
-        )
-        reading = Reading(
-            Candidates(vectors, None),
+    def bind(self, model: Towers) -> Ranker:
+        scale, config = jnp.exp(model.log_scale[...]), self.text.bert.config
+        scoring = TowerScoring(
+            Candidates(model.vectors[...], None),
             model.relations[...],
-            Scorer(vectors.shape[1], rngs=nnx.Rngs(0)),
-            Dropout(0),
-            True,
             model.query_tower,
             scale,
-            entity_tokens,
-            relation_tokens,
+            sharding.fed(self._tokens),
+            sharding.fed(self.texts.relations),
             self.settings.text.pooling,
         )
+        # A tower reads the query, and then the reverse of each of ten answers.
+        reading = 11 * 12 * config.hidden_size * config.num_hidden_layers
+        cost = 1 + reading * self.texts.longest_query / len(self.dataset.entities)
         if not (hops := self.settings.text.rerank_hops):
-            return reading
-        ends = with_inverses(self.dataset.train, 0)[:, ::2].T
-        edges = Edges(*sharding.fed(list(ends)))
-        return Rescored.of(
-            reading, HopTerm(edges, scale * HOP_BONUS, len(vectors), hops)
-        )
-
-    def validate(self, model: Any) -> dict[str, float]:
-        self.finish(model)
-        return super().validate(model)
+            return ScanRanker(scoring, cost)
+        graph = self.dataset.graph
+        senders, receivers = sharding.fed((graph.sources, graph.targets))
+        term = HopTerm(senders, receivers, scale * HOP_BONUS, graph.entity_count, hops)
+        return rescored(scoring, term, cost)
 
     @functools.cached_property
     def _tokens(self) -> Padded:
@@ -137,11 +177,11 @@ class TowerSetup(LinkSetup):
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _table(vectors: np.ndarray) -> Features:
-    return Features(jax.tree.map(jnp.asarray, sharding.split(vectors)))
+def _table(vectors: np.ndarray) -> EntityFeatures:
+    return EntityFeatures(jax.tree.map(jnp.asarray, sharding.split(vectors)))
 
 
-def _chunks(bert: Bert, tokens: int) -> int:
+def chunk_count(bert: Bert, tokens: int) -> int:
     """How many parts a step runs in. One part's activations fit a third of memory."""
     config = bert.config
     # Numbers that the gradient keeps of a token in a layer, from the compiler's count.

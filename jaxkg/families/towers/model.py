@@ -1,20 +1,19 @@
 """SimKGC (Wang et al., 2022, https://arxiv.org/abs/2203.02167): two tuned BERTs."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, Int
 
-from jaxkg.families.embeddings.model import Encoded, Ids
 from jaxkg.nn.products import unit
 from jaxkg.nn.scorers.base import Queries
-from jaxkg.nn.tables import Features
-from jaxkg.ranking.rescored import Id
+from jaxkg.nn.tables import Candidates, EntityFeatures
+from jaxkg.ranking.rescored import Id, Ids
 from jaxkg.text.bert import Bert, Dropouts, pool
-from jaxkg.text.tokens import Rows, paired
+from jaxkg.text.tokens import TokenRows, paired
 
 _FIRST_TEMPERATURE = 0.05
 HOP_BONUS = 0.05  # Added to the cosine of a candidate near the query's entity.
@@ -22,8 +21,6 @@ HOP_BONUS = 0.05  # Added to the cosine of a candidate near the query's entity.
 
 class Towers(nnx.Module):
     """One tower reads a query's entity and relation, the other a candidate."""
-
-    similar = paths = None  # Parts of a `LinkPredictor` that towers lack.
 
     def __init__(
         self,
@@ -40,12 +37,12 @@ class Towers(nnx.Module):
         # The tails' vectors in the last few batches, which serve again as negatives.
         self.earlier = nnx.Variable(jnp.zeros((earlier, width))) if earlier else None
         # The entity tower's outputs, stored when training ends.
-        self.vectors = Features(jnp.zeros((entity_count, width)))
+        self.vectors = EntityFeatures(jnp.zeros((entity_count, width)))
         self.relations = nnx.Variable(jnp.zeros((2 * relation_count, width)))
 
 
 def read(
-    tower: Bert, rows: Rows, count: int, pooling: str, chunks: int = 1
+    tower: Bert, rows: TokenRows, count: int, pooling: str, chunks: int = 1
 ) -> Float[Array, "count width"]:
     """The unit vectors of texts 0 .. count - 1.
 
@@ -54,7 +51,7 @@ def read(
     if chunks == 1:
         return unit(pool(tower(*rows), rows.owners, count, pooling))
 
-    def pooled(chunk: tuple[Rows, Array]) -> Array:
+    def pooled(chunk: tuple[TokenRows, Array]) -> Array:
         rows, key = chunk
         own = nnx.clone(tower)
         own.dropouts = Dropouts(tower.config, nnx.Rngs(key))
@@ -72,9 +69,11 @@ def read(
 
 
 @struct.dataclass
-class Reading(Encoded):
+class TowerScoring:
     """Stored entity vectors, and the tower that reads queries. Padding is -1."""
 
+    candidates: Candidates
+    relations: Float[Array, "signed width"]
     tower: Bert
     scale: Float[Array, ""]
     entity_tokens: Int[Array, "entities length"]
@@ -88,23 +87,26 @@ class Reading(Encoded):
             ids, types = paired(
                 self.entity_tokens[entity][None], self.relation_tokens[relation][None]
             )
-            rows = Rows(jnp.maximum(ids, 0), jnp.minimum(ids, 0), types)  # type: ignore[arg-type]
+            rows = TokenRows(jnp.maximum(ids, 0), jnp.minimum(ids, 0), types)  # type: ignore[arg-type]
             return read(self.tower, rows, 1, self.pooling)[0]
 
         at_once = 32 if jax.default_backend() == "cpu" else 512
         return self.scale * jax.lax.map(one, (entities, relations), batch_size=at_once)
 
+    def compare(self, queries: Queries, candidates: Any) -> Array:
+        return queries @ candidates.vectors.T
 
-class Edges(NamedTuple):
-    senders: Int[Array, " edges"]
-    receivers: Int[Array, " edges"]
+    def paired(self, entities: Ids, relations: Ids, answers: Ids) -> Array:
+        tails = self.candidates.vectors[answers]
+        return jnp.sum(self.query(entities, relations) * tails, axis=-1)
 
 
 @struct.dataclass
 class HopTerm:
     """SimKGC's re-ranking: a bonus for candidates within some hops of the entity."""
 
-    edges: Edges
+    senders: Int[Array, " edges"]
+    receivers: Int[Array, " edges"]
     bonus: Float[Array, ""]
     entity_count: int = struct.field(pytree_node=False)
     hops: int = struct.field(pytree_node=False)
@@ -114,7 +116,7 @@ class HopTerm:
 
     def for_all(self, entity: Id, relation: Id) -> Float[Array, " entities"]:
         def spread(_: int, near: Array) -> Array:
-            return near.at[self.edges.receivers].max(near[self.edges.senders])
+            return near.at[self.receivers].max(near[self.senders])
 
         start = jnp.arange(self.entity_count) == entity
         return self.bonus * jax.lax.fori_loop(0, self.hops, spread, start)

@@ -9,8 +9,8 @@ from jaxtyping import Array, Float
 
 from jaxkg.families.towers.model import Towers, read
 from jaxkg.nn.losses.links import softmax_loss
-from jaxkg.training.alignment import with_alignment
-from jaxkg.training.step import Knobs, Measurements
+from jaxkg.training.step import Hyperparameters, Measurements
+from jaxkg.training.symcl import with_alignment
 
 EARLIER_WEIGHT = 0.5  # Of a cosine with a vector from an earlier batch, which is stale.
 
@@ -22,7 +22,7 @@ class TowerObjective:
     chunks: int
 
     def __call__(
-        self, model: Towers, batch: Any, shared: None, knobs: Knobs
+        self, model: Towers, batch: Any, shared: None, hyper: Hyperparameters
     ) -> tuple[Float[Array, ""], Measurements]:
         size = len(batch.tails)
         named = size + (0 if batch.positives is None else batch.positives.size)
@@ -45,4 +45,4 @@ class TowerObjective:
         # Each query against the other tails, then each tail against the other queries.
         each = softmax_loss(positives, logits, batch.wrong)
         each += softmax_loss(positives, logits[:, :size].T, batch.wrong[:, :size].T)
-        return with_alignment(jnp.sum(each * batch.weights), vectors, batch, knobs)
+        return with_alignment(jnp.sum(each * batch.weights), vectors, batch, hyper)

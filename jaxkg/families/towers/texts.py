@@ -8,11 +8,9 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxkg.data.dataset import Dataset
-from jaxkg.graph.ragged import expand, places_in_runs
-from jaxkg.graph.signed import with_inverses
+from jaxkg.graph.ragged import Ids, expand, places_in_runs
 from jaxkg.text.tokens import Tokens
 
-Ids = Int[np.ndarray, " ids"]
 Padded = Int[np.ndarray, "texts length"]  # With -1 as padding, anywhere in a row.
 _SHORT = 20  # Words. A shorter description gets its neighbours' names.
 _NEIGHBOURS, _RELATION_TOKENS = 10, 24
@@ -44,7 +42,7 @@ class GraphTexts:
         texts = [""] * len(entities) if described is None else described.to_pylist()
         is_short = np.array([len(text.split()) < _SHORT for text in texts])
         # Each distinct (entity, neighbour), in order; an entity is not its own.
-        asked, _, answers = with_inverses(dataset.train, count).T.astype(np.int64)
+        asked, answers = dataset.graph.sources.astype(np.int64), dataset.graph.targets
         kept = is_short[asked] & (asked != answers)
         self._pairs = np.unique(asked[kept] << 32 | answers[kept])
 

@@ -1,5 +1,6 @@
 """What a graph layer is, and the parts that several share."""
 
+import math
 from typing import ClassVar
 
 import jax
@@ -8,6 +9,7 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Float
 
+from jaxkg.errors import JaxkgError
 from jaxkg.nn.products import Linear
 
 Nodes = Float[Array, "outputs dim"]
@@ -17,9 +19,11 @@ glorot = nnx.initializers.glorot_uniform()
 
 
 class Layer(nnx.Module):
-    """Maps a graph from `as_graph` to a vector for each receiving node.
+    """Maps a Jraph graph to a vector for each receiving node.
 
-    The result comes before the activation, which the encoder applies.
+    The result comes before the activation, which the encoder applies. A constructor
+    takes `in_dim`, `dim` and `rngs`, and may name `relation_count`, `relation_dim` and
+    any `graph.*` setting.
     """
 
     # Whether the last layer's output, too, goes through the activation and dropout.
@@ -58,6 +62,18 @@ class RelationalLayer(Layer):
 
     def update_relations(self, relations: Relations) -> Relations:
         return relations if self.relation_map is None else self.relation_map(relations)
+
+
+def check_divides(name: str, parts: int, *widths: int) -> None:
+    common = math.gcd(*widths)
+    if common % parts:
+        divisors = (n for n in range(1, common + 1) if not common % n)
+        nearest = min(divisors, key=lambda n: abs(n - parts))
+        sizes = " and ".join(str(width) for width in dict.fromkeys(widths))
+        raise JaxkgError(
+            f"{name}={parts} does not divide vectors of width {sizes}. "
+            f"The nearest value that does is {nearest}."
+        )
 
 
 def linear(in_dim: int, dim: int, rngs: nnx.Rngs, *, bias: bool = False) -> nnx.Linear:

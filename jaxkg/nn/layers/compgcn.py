@@ -35,7 +35,7 @@ class CompGCN(RelationalLayer):
         *,
         relation_count: int,
         relation_dim: int,
-        composition: str,
+        composition: str = "correlation",
         rngs: nnx.Rngs,
     ) -> None:
         super().__init__(in_dim, relation_count, relation_dim, rngs=rngs)

@@ -1,14 +1,13 @@
-"""A stack of graph layers, and how the settings choose one."""
+"""A stack of graph layers, and each layer by its name."""
 
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxkg.config.graph import GraphSettings
-from jaxkg.errors import JaxkgError
+from jaxkg.config.plugins import REGISTERED, parameter_names
 from jaxkg.graph.messages import Edges
 from jaxkg.nn.dropout import Dropout
 from jaxkg.nn.layers.base import Layer, Nodes, Relations, linear
@@ -20,6 +19,16 @@ from jaxkg.nn.layers.malaviya import MalaviyaGCN
 from jaxkg.nn.layers.mlp import Dense
 from jaxkg.nn.layers.rgcn import RGCN
 from jaxkg.nn.layers.wgcn import WeightedGCN
+
+LAYERS: dict[str, type[Layer]] = {
+    "compgcn": CompGCN,
+    "gated": GatedGCN,
+    "kbgat": KBGAT,
+    "malaviya": MalaviyaGCN,
+    "mlp": Dense,
+    "rgcn": RGCN,
+    "wgcn": WeightedGCN,
+}
 
 
 class GraphEncoder(nnx.Module):
@@ -68,71 +77,30 @@ class GraphEncoder(nnx.Module):
 
 
 def build_encoder(
-    settings: GraphSettings,
+    encoder: str,
     *,
     in_dim: int,
     dim: int,
-    relation_count: int,
-    relation_dim: int,
+    layers: int = 1,
+    dropout: float = 0.0,
+    residual: bool = False,
     rngs: nnx.Rngs,
+    **options: Any,
 ) -> GraphEncoder:
-    """The encoder that the settings name. `relation_count` leaves out inverses."""
-    widths = [in_dim] + [dim] * (settings.layers - 1)
+    """A stack of the layer with this name.
+
+    Args:
+        options: The layer gets those that its constructor names: `relation_count`
+            (without inverses), `relation_dim`, and any of the `graph.*` settings.
+    """
+    layer: Any = (LAYERS | REGISTERED["graph.encoder"])[encoder]
+    taken = {name: options[name] for name in parameter_names(layer) & options.keys()}
+    widths = [in_dim] + [dim] * (layers - 1)
     return GraphEncoder(
-        [
-            _build_layer(settings, width, dim, relation_count, relation_dim, rngs)
-            for width in widths
-        ],
+        [layer(width, dim, **taken, rngs=rngs) for width in widths],
         in_dim=in_dim,
         dim=dim,
-        dropout=settings.dropout,
-        residual=settings.residual,
+        dropout=dropout,
+        residual=residual,
         rngs=rngs,
     )
-
-
-def _build_layer(
-    settings: GraphSettings,
-    in_dim: int,
-    dim: int,
-    relation_count: int,
-    relation_dim: int,
-    rngs: nnx.Rngs,
-) -> Layer:
-    common: dict = {"relation_count": relation_count, "rngs": rngs}
-    match settings.encoder:
-        case "rgcn":
-            if settings.bases and settings.blocks:
-                raise JaxkgError("Set graph.bases or graph.blocks, not both.")
-            _check_divides("graph.blocks", settings.blocks or 1, in_dim, dim)
-            return RGCN(
-                in_dim, dim, bases=settings.bases, blocks=settings.blocks, **common
-            )
-        case "compgcn":
-            common |= {"relation_dim": relation_dim}
-            return CompGCN(in_dim, dim, composition=settings.composition, **common)
-        case "kbgat":
-            _check_divides("graph.heads", settings.heads, dim)
-            common |= {"relation_dim": relation_dim}
-            return KBGAT(in_dim, dim, heads=settings.heads, **common)
-        case "wgcn":
-            return WeightedGCN(in_dim, dim, **common)
-        case "gated":
-            return GatedGCN(in_dim, dim, gate=settings.gate, **common)
-        case "malaviya":
-            return MalaviyaGCN(in_dim, dim, **common)
-        case "mlp":
-            return Dense(in_dim, dim, rngs=rngs)
-    raise ValueError(f"graph.encoder={settings.encoder} has no layers")
-
-
-def _check_divides(name: str, parts: int, *widths: int) -> None:
-    common = math.gcd(*widths)
-    if common % parts:
-        divisors = (n for n in range(1, common + 1) if not common % n)
-        nearest = min(divisors, key=lambda n: abs(n - parts))
-        sizes = " and ".join(str(width) for width in dict.fromkeys(widths))
-        raise JaxkgError(
-            f"{name}={parts} does not divide vectors of width {sizes}. "
-            f"The nearest value that does is {nearest}."
-        )

@@ -22,7 +22,13 @@ class GatedGCN(Dense):
     """
 
     def __init__(
-        self, in_dim: int, dim: int, *, relation_count: int, gate: bool, rngs: nnx.Rngs
+        self,
+        in_dim: int,
+        dim: int,
+        *,
+        relation_count: int,
+        gate: bool = True,
+        rngs: nnx.Rngs,
     ) -> None:
         super().__init__(in_dim, dim, rngs=rngs)
         # Small at first, so that a hub's many relations do not drown its own text.

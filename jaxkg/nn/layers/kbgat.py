@@ -10,6 +10,7 @@ from jaxkg.nn.layers.base import (
     Nodes,
     RelationalLayer,
     Relations,
+    check_divides,
     linear,
     random_vectors,
 )
@@ -31,9 +32,10 @@ class KBGAT(RelationalLayer):
         *,
         relation_count: int,
         relation_dim: int,
-        heads: int,
+        heads: int = 2,
         rngs: nnx.Rngs,
     ) -> None:
+        check_divides("graph.heads", heads, dim)
         super().__init__(dim, relation_count, relation_dim, rngs=rngs)
         self.centre = linear(in_dim, dim, rngs)
         self.neighbour = linear(in_dim, dim, rngs)

@@ -6,7 +6,8 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxkg.nn.layers.base import Layer, Nodes, Relations, linear
+from jaxkg.errors import JaxkgError
+from jaxkg.nn.layers.base import Layer, Nodes, Relations, check_divides, linear
 from jaxkg.nn.layers.edges import centres
 from jaxkg.nn.layers.messages import sum_messages
 
@@ -35,6 +36,9 @@ class RGCN(Layer):
         blocks: int | None = None,
         rngs: nnx.Rngs,
     ) -> None:
+        if bases and blocks:
+            raise JaxkgError("Set graph.bases or graph.blocks, not both.")
+        check_divides("graph.blocks", blocks or 1, in_dim, dim)
         types, blocks = 2 * relation_count + 1, blocks or 1
         shape = (bases or types, blocks, in_dim // blocks, dim // blocks)
         glorot = nnx.initializers.glorot_uniform(batch_axis=(0, 1))

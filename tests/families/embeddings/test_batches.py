@@ -9,6 +9,7 @@ import pytest
 
 from jaxkg.errors import JaxkgError
 from jaxkg.families.embeddings.batches import LinkBatches
+from jaxkg.graph import Graph
 from jaxkg.graph.messages import MessageGraph
 from tests.small_graph import plain_settings
 
@@ -33,7 +34,7 @@ def batches(regime, sampling=None, changes=(), pool=POOL):
     if sampling:
         values |= {"graph.encoder": "rgcn", "graph.sampling": sampling}
     settings = plain_settings(values | {"graph.nodes": 150} | dict(changes))
-    source = LinkBatches(FACTS, pool, ENTITIES, RELATIONS, settings)
+    source = LinkBatches(Graph(FACTS, ENTITIES, RELATIONS), pool, settings)
     return source.over(MessageGraph(FACTS, ENTITIES, RELATIONS)), source.steps_per_epoch
 
 
@@ -85,7 +86,7 @@ def test_sampled_nodes_change_each_epoch_and_hold_its_facts(regime):
 def test_a_hidden_share_changes_less_often_when_it_is_large(
     at_once, period, monkeypatch
 ):
-    monkeypatch.setattr("jaxkg.families.embeddings.batches._HIDDEN_A_STEP", at_once)
+    monkeypatch.setattr("jaxkg.families.embeddings.batches.HIDDEN_A_STEP", at_once)
     graph = {"hidden_share": 0.5, "mask_targets": False, "fanout": 1000}
     make, _ = batches("1vsall", "neighbours", {"graph": graph})
 

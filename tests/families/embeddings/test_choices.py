@@ -6,10 +6,9 @@ from jaxkg.config.files import preset_names, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.suitability import suited_preset
 from jaxkg.families.embeddings import trials
-from jaxkg.families.embeddings.checks import check_link_settings, idle_settings
-from jaxkg.families.embeddings.choices import choose_link_settings
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.runs.link_data import read_link_data
+from jaxkg.runs.train import CLASSES, LINKS
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
 from tests import small_graph
@@ -43,7 +42,7 @@ def test_given_settings_are_never_overridden():
     given = {"model.dim": 6, "train.regime": "shared", "train.negatives": 3}
     given |= {"train.epochs": 99, "train.batch_size": 5, "train.precision": "float32"}
 
-    chosen = choose_link_settings(Settings().updated(given), small_graph.as_dataset())
+    chosen = LINKS.choose(Settings().updated(given), small_graph.as_dataset())
 
     assert {name: chosen.flat()[name] for name in given} == given
 
@@ -51,7 +50,7 @@ def test_given_settings_are_never_overridden():
 def test_a_setting_that_nothing_reads_is_named():
     base = Settings().updated(read_preset("complex"))
 
-    notes = idle_settings(base.updated({"model.margin": 3, "model.dim": 8}), base)
+    notes = LINKS.unread_notes(base.updated({"model.margin": 3, "model.dim": 8}), base)
 
     assert notes == ["model.margin has no effect with the complex scorer."]
 
@@ -68,7 +67,8 @@ def test_a_setting_that_nothing_reads_is_named():
 def test_a_setting_of_another_kind_of_run_is_named(preset, name, value, cause):
     base = Settings().updated(read_preset(preset))
 
-    notes = idle_settings(base.updated({name: value, "model.dim": 8}), base)
+    job = CLASSES if base.classifier.method else LINKS
+    notes = job.unread_notes(base.updated({name: value, "model.dim": 8}), base)
 
     assert notes == [f"{name} has no effect with {cause}."]
 
@@ -79,24 +79,27 @@ def test_a_setting_of_another_kind_of_run_is_named(preset, name, value, cause):
 def test_a_link_preset_builds_and_sets_nothing_idle(name):
     values = read_preset(name)
     dataset = small_graph.as_dataset()
-    settings = choose_link_settings(Settings().updated(values), dataset)
+    settings = LINKS.choose(Settings().updated(values), dataset)
     features = np.zeros((48, 4), np.float32) if settings.text.model else None
 
-    check_link_settings(settings)
+    LINKS.check(settings)
 
-    assert jax.tree.leaves(LinkSetup(dataset, settings, features).abstract_model())
+    assert jax.tree.leaves(Embeddings(settings, dataset, features).abstract())
     # A preset that leaves the regime open may give the negatives for a large graph.
     negatives = None if "train.regime" in values else values.get("train.negatives")
-    assert not idle_settings(
+    assert not LINKS.unread_notes(
         settings, Settings().updated({"train.negatives": negatives})
     )
 
 
 def chosen_weight(dataset, settings, path):
-    setup, folder = LinkSetup(dataset, settings), RunFolder(path)
+    family, folder = Embeddings(settings, dataset), RunFolder(path)
     if not folder.manifest():
         folder.begin("links", "complex", "data", {}, overwrite=False)
-    return trials.choose_penalty_weight(setup, setup.task(), folder)
+    task = family.task()
+    return trials.choose_penalty_weight(
+        family.init, task, family.plan(task), dataset, folder
+    )
 
 
 @pytest.mark.parametrize("peak", [0.001, 0.005, 0.02, 0.1, 0.2])
@@ -106,7 +109,7 @@ def test_trials_climb_to_the_best_weight_and_are_never_repeated(
     tried = []
 
     def fit(model, task, plan, **options):
-        tried.append(task.weights["penalty"])
+        tried.append(task.hyperparameters["penalty"])
         assert plan.total_steps == 2 * task.steps_per_epoch
         return model, History(best_score=0.9 - abs(np.log(tried[-1] / peak)) / 10)
 

@@ -12,7 +12,7 @@ import pytest
 
 import jaxkg
 from jaxkg.config.settings import declarations
-from jaxkg.families.embeddings.family import LinkSetup
+from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.nn.scorers import SCORERS
 from jaxkg.training.step import Stepper
 from tests import small_graph as cube
@@ -111,15 +111,15 @@ def uncovered_pairs():
 @pytest.mark.parametrize("case", uncovered_pairs(), ids=lambda c: "-".join(map(str, c)))
 def test_every_other_pair_has_a_step(case):
     settings = cube.plain_settings(settings_for(0.05, *case))
-    setup = LinkSetup(cube.as_dataset(), settings)
-    task, model = setup.task(), setup.abstract_model()
-    feed, optimizer = task.feed(model), setup.plan(task).optimizer
+    family = Embeddings(settings, cube.as_dataset())
+    task, model = family.task(), family.abstract()
+    feed, optimizer = task.feed(model), family.plan(task).optimizer
     block = jax.tree.map(lambda leaf: leaf[None], feed.batch(0))
-    knobs = task.weights | {"learning_rate": 0.1, "total_steps": 1}
+    hyper = task.hyperparameters | {"learning_rate": 0.1, "total_steps": 1}
 
     def step(model):
         stepper, *arrays = Stepper.split(model, task.objective, optimizer, "float32")
-        return stepper.run(*arrays, feed.shared, knobs, block, 0, 1)[1]
+        return stepper.run(*arrays, feed.shared, hyper, block, 0, 1)[1]
 
     assert jax.eval_shape(step, model).keys() == {"loss", "task_loss", "symcl_cosine"}
 

@@ -8,7 +8,8 @@ from scipy.special import log_expit, logsumexp, softmax
 
 from jaxkg.families.embeddings.batches import LinkBatches
 from jaxkg.families.embeddings.model import LinkPredictor
-from jaxkg.families.embeddings.objective import LinkObjective, link_knobs
+from jaxkg.families.embeddings.objective import LinkObjective, hyperparameters_of
+from jaxkg.graph import Graph
 from jaxkg.nn.scorers.distmult import DistMult
 from jaxkg.nn.tables import TableSource
 from tests.small_graph import TRAIN, plain_settings
@@ -94,7 +95,7 @@ def test_the_loss_of_an_epochs_padded_last_batch(regime, loss, changes):
     settings = plain_settings(
         {"train": train | changes, "model.reciprocal": reciprocal}
     )
-    batches = LinkBatches(TRAIN, np.arange(48, dtype=np.int32), 48, 3, settings)
+    batches = LinkBatches(Graph(TRAIN, 48, 3), np.arange(48, dtype=np.int32), settings)
     batch = batches.over(None)(batches.steps_per_epoch - 1)
     assert batch.entities is None and not batch.weights.all()
 
@@ -105,7 +106,9 @@ def test_the_loss_of_an_epochs_padded_last_batch(regime, loss, changes):
         model = LinkPredictor(
             source, relations, scorer, bias=bias, rngs=rngs, **options
         )
-        return LinkObjective.of(settings)(model, batch, None, link_knobs(settings))[0]
+        return LinkObjective.of(settings)(
+            model, batch, None, hyperparameters_of(settings)
+        )[0]
 
     found = objective(VECTORS, RELATIONS, BIAS, batch)
     assert found == pytest.approx(equation(settings, batch), rel=1e-5)
@@ -116,7 +119,7 @@ def test_an_entity_that_answers_itself_is_not_its_own_negative(filtered):
     facts = np.array([[0, 0, 0], [0, 0, 1], [1, 0, 2]], np.int32)
     train = {"regime": "shared", "negatives": 2, "batch_size": 6, "self_negative": True}
     settings = plain_settings({"train": train | {"filter_negatives": filtered}})
-    batches = LinkBatches(facts, np.arange(3, dtype=np.int32), 3, 1, settings)
+    batches = LinkBatches(Graph(facts, 3, 1), np.arange(3, dtype=np.int32), settings)
     batch = batches.over(None)(0)
 
     spared = np.stack(batch[:3], axis=1)[~batch.selves].tolist()

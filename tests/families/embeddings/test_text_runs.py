@@ -9,8 +9,8 @@ from gensim.models import FastText
 from gensim.models.fasttext import save_facebook_model
 
 import jaxkg
-from jaxkg.families.embeddings.family import LinkSetup
-from jaxkg.text.stored import text_model
+from jaxkg.families.embeddings.family import Embeddings
+from jaxkg.text.features import TextFeatures
 from jaxkg.training.loop import fit
 from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
@@ -65,30 +65,30 @@ def test_entities_outside_training_play_no_part_in_it(changes):
     def weights(changed):
         altered = features.copy()
         altered[changed] += 1
-        setup = LinkSetup(dataset, settings, altered)
-        task = setup.task()
-        return small_graph.weights(fit(setup.new_model(), task, setup.plan(task))[0])
+        family = Embeddings(settings, dataset, altered)
+        task = family.task()
+        return small_graph.weights(fit(family.init(), task, family.plan(task))[0])
 
     np.testing.assert_array_equal(weights([]), weights([0, 5]))
     assert not np.array_equal(weights([]), weights([6]))
 
 
 def test_an_unseen_entity_is_densified_for_ranking(run):
-    setup, edges = run.trained.setup, np.asarray(run.trained.model.similar[...])
+    family, edges = run.answerer.family, np.asarray(run.answerer.model.similar[...])
 
-    received = np.bincount(edges[:, 1], minlength=len(setup.degrees))
+    received = np.bincount(edges[:, 1], minlength=len(family.degrees))
 
-    np.testing.assert_array_equal(received, np.maximum(0, 5 - setup.degrees))
+    np.testing.assert_array_equal(received, np.maximum(0, 5 - family.degrees))
     assert received.any()
     assert run.metrics["test"]["unseen"]["count"] > 0
 
 
 def test_new_phrases_leave_every_other_vector_alone(run):
-    before = np.asarray(run.trained.encoded.candidates.vectors)
+    before = np.asarray(run.answerer.ranker.vectors[0])
 
-    wider = run.trained.with_phrases(["a red fish", "the big dog"])
+    wider = run.answerer.with_phrases(["a red fish", "the big dog"])
 
-    after = np.asarray(wider.encoded.candidates.vectors)
+    after = np.asarray(wider.ranker.vectors[0])
     np.testing.assert_allclose(after[:-2], before, atol=1e-5)
     assert np.abs(after[-1] - after[-2]).max() > 1e-3
 
@@ -120,11 +120,13 @@ def test_the_papers_recipe_keeps_its_tuned_text_model(folder, bert, tmp_path):
         config=CONFIGS / "cn-82k" / "inductive.toml",
         settings=TINY | {"text": text, "graph.nodes": 30},
     )
-    untuned = text_model(run.settings.text).encode(["g1m0"])
+    untuned = TextFeatures(run.settings.text).encode(["g1m0"])
     shutil.rmtree(copy)
 
-    stored = run.trained.setup.features[run.dataset.entities.id_of("g1m0")]
-    np.testing.assert_allclose(run.trained.encode_texts(["g1m0"])[0], stored, atol=1e-4)
+    stored = run.answerer.family.features[run.dataset.entities.id_of("g1m0")]
+    np.testing.assert_allclose(
+        run.answerer.family.text.encode(["g1m0"])[0], stored, atol=1e-4
+    )
     assert np.abs(untuned[0] - stored).max() > 1e-2
     assert run.metrics["test"]["protocol"] == "inductive-paper"
 
@@ -134,10 +136,10 @@ def test_malaviyas_edges_join_texts_above_the_threshold(folder, bert):
 
     run = jaxkg.train(folder, preset="malaviya", settings=settings)
 
-    features = run.trained.setup.features
+    features = run.answerer.family.features
     units = features / np.linalg.norm(features, axis=1, keepdims=True)
     close = units @ units.T - np.eye(len(units)) >= 0.995
-    edges = np.asarray(run.trained.model.similar[...])
+    edges = np.asarray(run.answerer.model.similar[...])
     senders, receivers = edges[edges[:, 0] >= 0].T
     assert 0 < close.mean() < 0.5
     assert close[senders, receivers].all()
@@ -151,10 +153,10 @@ def test_malaviyas_edges_join_texts_above_the_threshold(folder, bert):
     [{"graph.encoder": "mlp"}, {"graph.gate": False}, {"graph.densify_degree": 0}],
 )
 def test_each_ablation_is_a_smaller_model(run, ablation):
-    setup = run.trained.setup
-    ablated = dataclasses.replace(setup, settings=setup.settings.updated(ablation))
+    family = run.answerer.family
+    ablated = dataclasses.replace(family, settings=family.settings.updated(ablation))
 
-    assert _size(ablated.abstract_model()) < _size(setup.abstract_model())
+    assert _size(ablated.abstract()) < _size(family.abstract())
 
 
 def _size(model):

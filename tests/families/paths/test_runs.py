@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg.families.embeddings.family import LinkSetup
-from jaxkg.families.paths import family as paths
+from jaxkg.families.paths import graph as paths
+from jaxkg.families.paths.family import WithPaths
 from jaxkg.runs.link_data import read_link_data
 from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
@@ -87,10 +87,10 @@ def test_the_model_never_learns_the_facts_that_paths_are_weighed_on(run):
 def test_a_graph_too_large_for_paths_trains_without_them(monkeypatch, capsys):
     monkeypatch.setattr(paths, "_MOST_QUERIES", 100)
 
-    assert not read_link_data("demo", "text", {})[1].model.paths
+    _, settings, dataset = read_link_data("demo", "text", {})
+
+    assert not WithPaths.choose(settings, dataset).model.paths
     assert "Training without it" in capsys.readouterr().err
-    with pytest.raises(jaxkg.JaxkgError, match="too many for the path term"):
-        read_link_data("demo", "text", {"model.paths": True})
 
 
 def test_entities_outside_training_play_no_part_in_the_weights(monkeypatch):
@@ -99,14 +99,12 @@ def test_entities_outside_training_play_no_part_in_the_weights(monkeypatch):
     settings = small_graph.plain_settings(base | {"graph.sampling": "whole"})
     seen = small_graph.TRAIN[(small_graph.TRAIN[:, ::2] > 5).all(axis=1)]
     features = np.random.default_rng(0).normal(size=(48, 5)).astype(np.float32)
-    setup = LinkSetup(small_graph.as_dataset(seen), settings, features)
+    family = WithPaths(settings, small_graph.as_dataset(seen), features)
 
     def weights(changed):
-        altered = dataclasses.replace(setup, features=features.copy())
+        altered = dataclasses.replace(family, features=features.copy())
         altered.features[changed] += 1
-        model = altered.new_model()
-        model.eval()
-        altered.finish(model)
+        model, _ = altered.fit()
         return small_graph.weights(model.paths)
 
     np.testing.assert_array_equal(weights([]), weights([0, 5]))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from jaxkg.families.paths import family as paths
+from jaxkg.families.paths import graph as paths
 from jaxkg.families.paths.term import ALIKE, PATHS, Paths
 from jaxkg.graph.signed import with_inverses
 from tests import small_graph

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkg.nn.losses import alignment
+from jaxkg.nn.losses import symcl
 
 RNG = np.random.default_rng(0)
 VECTORS = RNG.standard_normal((12, 5), np.float32)
@@ -12,7 +12,7 @@ POSITIVES[1, 2:] = POSITIVES[4] = -1
 
 
 def loss(vectors, positives):
-    return 2 - 2 * alignment.mean_cosine(vectors, ANCHORS, positives)
+    return symcl.symcl_loss(vectors, ANCHORS, positives)
 
 
 def equation(vectors):
@@ -29,7 +29,7 @@ def equation(vectors):
 
 @pytest.mark.parametrize("most_gathered", [2**23, 60], ids=["at once", "in chunks"])
 def test_value_and_gradient_equal_the_equation(most_gathered, monkeypatch):
-    monkeypatch.setattr(alignment, "_MOST_GATHERED", most_gathered)
+    monkeypatch.setattr(symcl, "MOST_GATHERED", most_gathered)
     value, grad = jax.jit(jax.value_and_grad(loss))(VECTORS, POSITIVES)
     assert value == pytest.approx(equation(VECTORS), rel=1e-5)
     nudges = 1e-6 * np.eye(VECTORS.size).reshape(-1, *VECTORS.shape)

@@ -6,18 +6,18 @@ from jaxtyping import Array, Float, Int
 
 from jaxkg.nn.products import unit
 
-_MOST_GATHERED = 2**23  # Numbers held at once, however many pairs there are.
+MOST_GATHERED = 2**23  # Numbers held at once, however many pairs there are.
 
 
-def mean_cosine(
+def symcl_loss(
     vectors: Float[Array, "rows dim"],
     anchors: Int[Array, " anchors"],
     positives: Int[Array, "anchors count"],
 ) -> Float[Array, ""]:
-    """The mean over anchors of the mean cosine to their positives.
+    """SymCL's alignment: 2 − 2 × the mean cosine of anchors to their positives.
 
-    The loss is `2 − 2 · mean_cosine`. A positive of -1 is absent, and an anchor
-    without any is left out; with no pair at all, the cosine is 1 and the loss 0.
+    `anchors` and `positives` are rows of `vectors`. A positive of -1 is absent, and an
+    anchor without any is left out. With no pair at all the loss is 0.
     """
 
     def cosine(pair: tuple[Array, Array]) -> Array:
@@ -27,7 +27,7 @@ def mean_cosine(
         total = jnp.sum(units[:-1] * units[-1], axis=-1) * present
         return jnp.sum(total) / jnp.maximum(jnp.sum(present), 1)
 
-    chunk = max(1, _MOST_GATHERED // (positives.shape[1] * vectors.shape[1]))
+    chunk = max(1, MOST_GATHERED // (positives.shape[1] * vectors.shape[1]))
     if chunk >= len(anchors):
         cosines = jax.vmap(cosine)((anchors, positives))
     else:
@@ -35,4 +35,4 @@ def mean_cosine(
             jax.checkpoint(cosine), (anchors, positives), batch_size=chunk
         )
     counted = jnp.sum(jnp.any(positives >= 0, axis=1))
-    return jnp.where(counted > 0, jnp.sum(cosines) / jnp.maximum(counted, 1), 1.0)
+    return 2 * (counted - jnp.sum(cosines)) / jnp.maximum(counted, 1)

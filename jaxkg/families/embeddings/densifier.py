@@ -1,0 +1,66 @@
+"""InductivE's densifier: similarity edges for the entities that have few edges."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Int
+
+from jaxkg import sharding
+from jaxkg.config.graph import GraphSettings
+from jaxkg.families.embeddings.model import LinkPredictor
+from jaxkg.graph.ragged import Ids, padded
+from jaxkg.ranking.neighbours import similarity_edges
+
+
+@dataclass(frozen=True)
+class Densifier:
+    """Writes a model's `similar` edges. A model without them is left alone."""
+
+    settings: GraphSettings
+    degrees: Int[np.ndarray, " entities"]
+    features: Any
+    outputs: Callable[[LinkPredictor], Any]
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it compares text features, and not the encoder's outputs."""
+        return self.settings.similarity_threshold is not None
+
+    @property
+    def room(self) -> int:
+        """The most edges that it can make."""
+        return int(self._wanted.sum()) if self.settings.densify_degree else 0
+
+    def clear(self, model: LinkPredictor) -> None:
+        empty = jnp.full((self.room, 2), -1, jnp.int32)
+        model.similar = nnx.Variable(empty) if self.room else None
+
+    def renew(self, model: LinkPredictor, among: Ids | None = None) -> None:
+        """Replaces the edges with new ones among some entities, or all of them."""
+        if model.similar is not None:
+            among = np.arange(len(self.degrees)) if among is None else among
+            edges = padded(self._edges(model, among, among), self.room, -1)
+            model.similar = nnx.Variable(sharding.fed(edges))
+
+    def extend(self, model: LinkPredictor, old: int) -> None:
+        """Adds edges from the first `old` entities to the others."""
+        if model.similar is not None:
+            ids = np.arange(len(self.degrees))
+            edges = self._edges(model, ids[old:], ids[:old])
+            model.similar = nnx.Variable(jnp.vstack([model.similar[...], edges]))
+
+    @property
+    def _wanted(self) -> Int[np.ndarray, " entities"]:
+        has = np.zeros_like(self.degrees) if self.is_fixed else self.degrees
+        return np.maximum(0, self.settings.densify_degree - has)
+
+    def _edges(self, model: LinkPredictor, receivers: Ids, senders: Ids) -> Ids:
+        vectors = np.asarray(self.features if self.is_fixed else self.outputs(model))
+        wanted = np.zeros_like(self.degrees)
+        wanted[receivers] = self._wanted[receivers]
+        least = self.settings.similarity_threshold
+        return similarity_edges(vectors, wanted, senders, least_cosine=least)
