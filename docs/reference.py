@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxkg
-from jaxkg import cluster
+from jaxkg import cluster, graph, nn, ranking, training
 from jaxkg.cli.flags import JOINING, Command, Option
 from jaxkg.cli.main import COMMANDS
 from jaxkg.config.files import preset_names
@@ -66,6 +66,13 @@ def page() -> str:
         *(_entry(f"jaxkg.{name}", getattr(jaxkg, name)) for name in _functions_first()),
         _entry("jaxkg.cluster.join", cluster.join),
         *(_entry(cls.__name__, cls) for cls in RETURNED),
+        "## Library",
+        *(
+            _entry(f"{package.__name__}.{name}", getattr(package, name))
+            for package in (graph, nn, training, ranking)
+            for name in package.__all__
+            if not name.isupper() and (package, name) != (nn, "Scorer")
+        ),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -116,6 +123,8 @@ def _entry(name: str, value: Any) -> str:
         return f"### `{name}`\n\n{_described(name, value)}"
     bases = [base.__name__ for base in value.__bases__ if base in RETURNED]
     parts = [f"### `{name}`", _doc(value)]
+    if name.startswith("jaxkg.graph"):
+        parts[1] = _described(value.__name__, value.__init__) + "\n\n" + parts[1]
     parts += [f"It also has all of [`{base}`](#{base.lower()})." for base in bases]
     for member, found in vars(value).items():
         if member[0] != "_" and _is_offered(value, found):
@@ -124,10 +133,12 @@ def _entry(name: str, value: Any) -> str:
 
 
 def _is_offered(owner: type, member: Any) -> bool:
-    """Without a docstring, a method of `Run` only refuses, and a result's overrides."""
+    """Without a docstring, most methods only refuse, override or serve jaxkg itself."""
     if inspect.isfunction(member):
-        return bool(member.__doc__) or not (owner is Run or issubclass(owner, Result))
-    return isinstance(member, property | functools.cached_property)
+        is_run = issubclass(owner, Run | Rows | Page) and owner is not Run
+        return bool(member.__doc__) or is_run or owner is jaxkg.Scorer
+    is_property = isinstance(member, property | functools.cached_property)
+    return is_property and (bool(member.__doc__) or owner in RETURNED)
 
 
 def _described(name: str, value: Any) -> str:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from jaxkg.config.plugins import REGISTERED
+
 
 def pytest_configure(config):
     """Keeps the user's cache out of the tests, and compiles each program once."""
@@ -16,6 +18,13 @@ def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Which nohup ignores.
+
+
+@pytest.fixture(autouse=True)
+def forgetting_registrations():
+    yield
+    for components in REGISTERED.values():
+        components.clear()
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,6 @@ from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import checked, declarations
 from jaxkg.data.catalogue import RELEASES
 from jaxkg.data.demo import demo_facts
-from jaxkg.nn.scorers import SCORERS
 from jaxkg.store.folder import RunFolder
 from jaxkg.sweeps.file import read_sweep
 from jaxkg.sweeps.grid import checked_grids
@@ -144,12 +143,8 @@ def provide_runs():
 
 @pytest.fixture
 def workplace(files, shrinking, tmp_path, monkeypatch):
-    """A fresh copy of those files, and of the registry of scorers."""
+    """A fresh copy of those files."""
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
-    scorers = set(SCORERS)
-    yield
-    for name in set(SCORERS) - scorers:
-        del SCORERS[name]
 
 
 @each_page

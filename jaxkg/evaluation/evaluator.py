@@ -10,6 +10,7 @@ from jaxtyping import Bool
 from jaxkg.config.training import EvalSettings
 from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.data.degrees import degree_bands, degrees, end_counts
+from jaxkg.data.leaks import given_away
 from jaxkg.graph.signed import with_inverses
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
@@ -89,13 +90,15 @@ class Evaluator:
             self.filter,
             len(dataset.entities),
         )
-        typed = {}
+        parts = {}
+        if not dataset.was_split and (easy := given_away(dataset, triples)).any():
+            parts["not_given_away"] = sided_metrics(by_side[:, ~easy])
         if (types := Allowed.by_type(dataset)).restricts:
             among_types = self.ranks(ranker, triples, types).mean.reshape(2, -1)
-            typed["type_restricted"] = sided_metrics(among_types)
+            parts["type_restricted"] = sided_metrics(among_types)
         return {
             **sided_metrics(by_side),
-            **typed,
+            **parts,
             "unseen": sided_metrics(by_side[:, self.unseen(triples)]),
             "baseline": rank_metrics(baseline.mean),
             "optimistic": rank_metrics(ranks.optimistic),

@@ -95,6 +95,7 @@ class Graph:
     def contains(
         self, entities: Ids, relations: Ids, answers: Ids
     ) -> Bool[np.ndarray, "..."]:
+        """Whether each edge is in the graph. The three arrays broadcast together."""
         keys = self._pack(entities, relations, answers)
         if not len(self._keys):
             return np.zeros(keys.shape, bool)

@@ -18,6 +18,7 @@ _PARTS = {
     "tail": "tail queries",
     "head": "head queries",
     "unseen": "with an unseen entity",
+    "not_given_away": "without a mirror or inverse in training",
     "type_restricted": "among the allowed types only",
     "baseline": "frequency baseline",
 }
@@ -45,10 +46,13 @@ def metrics_text(metrics: dict[str, Any]) -> str:
         intfmt=",",
         preserve_whitespace=True,
     )
+    filtered = next(iter(metrics.values()))["filtered"]
     notes = [
         f"Each triple is ranked both ways among all entities ({measured['protocol']} "
-        f"protocol), leaving out the other facts of {', '.join(measured['filtered'])}."
+        f"protocol), leaving out the other facts of {', '.join(filtered)}."
     ]
+    if measured["filtered"] != filtered:
+        notes.append("Validation leaves out no test facts, which must not steer it.")
     if measured["before_refit"]:
         notes.append("Measured before the model was refitted on all the facts.")
     if measured.get("before_update"):

@@ -69,6 +69,13 @@ def test_unseen_entities_are_ranked_and_counted(measure):
     assert "unseen entity" in text and "baseline" in text and "train, test" in text
 
 
+def test_triples_that_training_gives_away_are_also_left_out(measure):
+    mirrored = [(A, 0, B), (B, 0, A), (B, 0, C), (C, 0, B), (C, 0, D), (D, 0, C)]
+    test = [(A, 0, D), (A, 1, C)]
+    metrics = measure([4, 3, 2, 1], [*mirrored, (D, 0, A)], test=test)
+    assert metrics["not_given_away"] == metrics["relations"]["up"]
+
+
 def test_relations_add_up_to_the_total(measure):
     test = [(A, 0, B), (A, 0, B), (C, 0, D), (D, 2, A)]
     metrics = measure([4, 3, 2, 1], [(A, 1, B)], test=test)
