@@ -62,10 +62,10 @@ def load(path: Path) -> None:
 
 
 def measure(job: Callable[..., None], *arguments: object) -> tuple[float, float]:
-    """Seconds, and the process's peak memory in GiB."""
-    start = time.perf_counter()
+    """CPU seconds, and the process's peak memory in GiB."""
+    start = time.process_time()
     job(*arguments)
-    return time.perf_counter() - start, peak_gib()
+    return time.process_time() - start, peak_gib()
 
 
 def compare(jobs: dict[str, Callable[[Path], None]], *, zipf: bool = False) -> None:

@@ -16,12 +16,12 @@ from absl import flags
 from jaxkg.data.arrays import numbers
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.preparing import join_tables, read_release, run_script
-from jaxkg.data.tables import Table
+from jaxkg.data.tables import TextTable
 
 SOURCE = flags.DEFINE_string("source", None, "The release's folder.", required=True)
 
 
-def cleaned(table: Table) -> Table:
+def cleaned(table: TextTable) -> TextTable:
     heads, relations, tails = table.columns[:3]
     heads, tails = pc.utf8_ltrim_whitespace(heads), pc.utf8_rtrim_whitespace(tails)
     has_tail = numbers(pc.binary_length(tails)) > 0

@@ -15,8 +15,10 @@ from absl import flags
 
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
+from jaxkg.data.headers import Expected
 from jaxkg.data.preparing import join_tables, run_script
-from jaxkg.data.tables import Table, read_table
+from jaxkg.data.table_files import read_table
+from jaxkg.data.tables import TextTable
 from jaxkg.errors import JaxkgError
 
 SOURCE = flags.DEFINE_string("source", None, "A v4_atomic_*.csv file.", required=True)
@@ -39,9 +41,7 @@ def answers(cell: str, where: str) -> list[str]:
 
 
 def convert() -> Dataset:
-    table = read_table(
-        SOURCE.value, least_columns=11, is_header=lambda row, _: "event" in row
-    )
+    table = read_table(SOURCE.value, Expected(11, given=["event"]))
     relations = RELATIONS.split()
     places = table.choose(["event", "split", *relations])
     columns = [table.columns[place].to_pylist() for place in places]
@@ -70,7 +70,7 @@ def convert() -> Dataset:
         if triples:
             labels = tuple(map(strings, zip(*triples, strict=True)))
             lines = np.array(list(triples.values()))
-            part = Table(table.source, labels, None, lines, notes=table.notes)
+            part = TextTable(table.source, labels, None, lines, notes=table.notes)
             parts.append((SPLITS[split], part))
     return join_tables(parts)
 

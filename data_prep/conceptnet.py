@@ -14,7 +14,7 @@ from absl import flags
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.preparing import join_tables, read_release, run_script
-from jaxkg.data.tables import Table
+from jaxkg.data.tables import TextTable
 from jaxkg.errors import JaxkgError
 
 SOURCE = flags.DEFINE_string("source", None, "The release's folder.", required=True)
@@ -26,7 +26,7 @@ STEMS = {
 }
 
 
-def true_rows(table: Table) -> Table:
+def true_rows(table: TextTable) -> TextTable:
     if len(table.columns) == 3:
         return table
     is_true = np.ones(len(table), bool)

@@ -9,7 +9,6 @@ graph.nt.gz, labels.tsv and test_labels.tsv.
 
 import gzip
 import sys
-import tempfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,10 +17,12 @@ from absl import app, flags
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data.files import suffix
+from jaxkg.data.headers import Expected
 from jaxkg.data.labelled_loading import load_labelled_graph
 from jaxkg.data.rdf import FORMATS
-from jaxkg.data.tables import read_table
+from jaxkg.data.table_files import read_table
 from jaxkg.errors import JaxkgError
+from jaxkg.store.writing import replacing
 
 # The entity and class columns, and the relations that give the class away.
 RELEASES = {
@@ -47,7 +48,7 @@ def write_graph(source: Path, target: Path, leaks: tuple[str, ...]) -> None:
 
 
 def write_labels(source: Path, target: Path, columns: tuple[str, ...]) -> None:
-    table = read_table(source, least_columns=2, is_header=lambda *_: False, header=True)
+    table = read_table(source, Expected(2), header=True)
     chosen = (table.columns[place].to_pylist() for place in table.choose(columns))
     rows = [("entity", "class"), *zip(*chosen, strict=True)]
     target.write_text("".join("\t".join(row) + "\n" for row in rows), "utf-8")
@@ -62,14 +63,12 @@ def convert(name: str, source: Path, graph: Path | None, out: Path) -> str:
         raise JaxkgError(f"Found {len(graphs)} RDF files. Name one with --graph.")
     columns, leaks = RELEASES[name]
     ending = "(lith).tsv" if (source / "trainingSet(lith).tsv").exists() else ".tsv"
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        (staged := Path(scratch, name)).mkdir()
+    with replacing(out) as staged:
+        staged.mkdir()
         for stem, target in (("trainingSet", "labels"), ("testSet", "test_labels")):
             write_labels(source / f"{stem}{ending}", staged / f"{target}.tsv", columns)
         write_graph(graphs[0], staged / "graph.nt.gz", leaks)
         data = load_labelled_graph(staged, DataSettings(), seed=0)
-        staged.rename(out)
     return (
         f"Wrote {out}: {len(data.graph.entities):,} entities, "
         f"{len(data.graph.train):,} triples, {len(data.train):,} training and "

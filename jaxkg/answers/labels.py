@@ -13,7 +13,7 @@ from jaxkg.answers.answerer import Answerer
 from jaxkg.data.arrays import flags, indices, strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.data.reading import looked_up, read_like_training
+from jaxkg.data.reading import Purpose, looked_up, read_like_training
 from jaxkg.data.triples import LabelledTriples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
@@ -28,10 +28,15 @@ class Numbered(NamedTuple):
 
 
 def read_for(
-    answerer: Answerer, source: Any, given: Mapping[str, Any] | None
+    answerer: Answerer,
+    source: Any,
+    given: Mapping[str, Any] | None,
+    purpose: Purpose = "query",
 ) -> LabelledTriples:
     trained_with = answerer.family.settings.data
-    return read_like_training(source, answerer.dataset, trained_with, given or {})
+    return read_like_training(
+        source, answerer.dataset, trained_with, given or {}, purpose
+    )
 
 
 def numbered(

@@ -9,7 +9,13 @@ from jaxkg.config.fields import setting
 @dataclass(frozen=True)
 class DataSettings:
     columns: tuple[str, ...] | None = setting(
-        None, "The head, relation and tail columns, by name or by position from 1."
+        None,
+        "The head, relation and tail columns, by name or by position from 1. "
+        "Two are a head and a tail, with one relation.",
+    )
+    truth: str | None = setting(
+        None,
+        "The column that says whether each row is true, or 'none'. Default: detected.",
     )
     header: bool | None = setting(
         None, "Whether the first row names the columns. Default: detected."
@@ -31,7 +37,8 @@ class DataSettings:
         None, "A table of entities and their classes, on which to train a classifier."
     )
     test_labels: str | None = setting(
-        None, "A like table to test on. Default: data.holdout of the labels."
+        None,
+        "A table of the same kind to test on. Default: data.holdout of the labels.",
     )
     label_columns: tuple[str, ...] | None = setting(
         None, "Their entity and class columns, by name or position. Default: detected."

@@ -66,6 +66,8 @@ def reading_toml(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
         yield tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise JaxkgError(f"Cannot read {path}: {error.strerror}.") from None
+    except RecursionError:
+        raise JaxkgError(f"{path} is nested too deeply to be settings.") from None
     except ValueError as error:
         raise JaxkgError(f"{path}: {error}") from None
 

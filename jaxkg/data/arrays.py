@@ -4,7 +4,7 @@
 a second to the start of every prediction.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,10 @@ def strings(values: Iterable[str] | pa.Array | pa.ChunkedArray) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(TEXT, len(encoded), buffers)
+
+
+def repeated(text: str, count: int) -> pa.Array:
+    return pa.repeat(strings([text])[0], count)
 
 
 def indices(values: ArrayLike) -> pa.Array:
@@ -53,6 +57,11 @@ def may_be_padded(cells: pa.Array) -> bool:
     codes = np.frombuffer(characters, np.int8)  # Beyond ASCII they are negative.
     ends = (codes.take(bounds, mode="clip"), codes.take(bounds - 1, mode="clip"))
     return any(end.min() <= ord(" ") for end in ends)
+
+
+def blocks(count: int, size: int = 1 << 16) -> Iterator[slice]:
+    """Slices that fit the processor's cache, where NumPy is several times faster."""
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def flags(values: pa.Array) -> np.ndarray:

@@ -1,14 +1,18 @@
 """Named datasets: a folder under $JAXKG_DATA, or a checksummed download."""
 
 import os
+import re
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxkg.cache import cache_folder
 from jaxkg.errors import JaxkgError
+from jaxkg.store.writing import replacing
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,16 @@ class Release:
     files: dict[str, str]  # Each address, with its SHA-256.
     columns: tuple[str, ...] | None = None
     trim: bool = False  # Only where the authors' own reader trims.
+    texts: tuple["Texts", ...] = ()
+
+
+class Texts(NamedTuple):
+    """A published file of `id<TAB>text` lines, at a fixed commit."""
+
+    table: str  # "entities" or "relations".
+    url: str
+    # A pattern for the text, with a group for its `name`, its `description` or both.
+    pattern: str = "(?P<name>.*)"
 
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -32,12 +46,14 @@ _EXPLAINABLE = (
     f"{_GITHUB}/LuThe17/explainable-RGCNs-and-RGATs/"
     "9fef91ebade8bd6aec9794fa67fac6d767540141"
 )
+_KG_BERT = f"{_GITHUB}/yao8839836/kg-bert/0b8f625108efcb9b43603b6840f2548ff3d3c973/data"
+_STAR = f"{_GITHUB}/wangbo9719/StAR_KGC/a42a82c4a3510110e434611191b922ee0613495f/StAR"
 # No checksum is known for these graphs, so they are never downloaded.
 _LOCAL_ONLY = ("bgs", "am")
 
 
-def _conve(archive: str, checksum: str) -> Release:
-    return Release({f"{_CONVE}/{archive}.tar.gz": checksum})
+def _conve(archive: str, checksum: str, *texts: Texts) -> Release:
+    return Release({f"{_CONVE}/{archive}.tar.gz": checksum}, texts=texts)
 
 
 def _splits(folder: str, **checksums: str) -> dict[str, str]:
@@ -56,10 +72,25 @@ def _labelled(name: str, folder: str, *, graph: str, train: str, test: str) -> R
 
 RELEASES = {
     "wn18rr": _conve(
-        "WN18RR", "1eb9152f804c140d163462c0d49f65e5a0b30ab5fbb375c5e3353c11a6249060"
+        "WN18RR",
+        "1eb9152f804c140d163462c0d49f65e5a0b30ab5fbb375c5e3353c11a6249060",
+        Texts(
+            "entities",
+            f"{_KG_BERT}/WN18RR/entity2text.txt",
+            "(?P<name>.*?)(?:, (?P<description>.*))?",
+        ),
+        Texts("relations", f"{_KG_BERT}/WN18RR/relation2text.txt"),
     ),
     "fb15k-237": _conve(
-        "FB15k-237", "311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8"
+        "FB15k-237",
+        "311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8",
+        Texts("entities", f"{_KG_BERT}/FB15k-237/entity2text.txt"),
+        Texts(
+            "entities",
+            f"{_STAR}/data/FB15k-237/fb-entity2text-new.txt",
+            ".*?(?: -- (?P<description>.*))?",
+        ),
+        Texts("relations", f"{_KG_BERT}/FB15k-237/relation2text.txt"),
     ),
     "umls": _conve(
         "umls", "26223aa91f0ec8db2324e0f489b9a4425e04d1d0df72ce5cfd62af4b91aee6fd"
@@ -151,18 +182,16 @@ def _download(name: str, release: Release) -> Path:
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            filelock.FileLock(f"{folder}.lock"),
-            tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
-        ):
+        with filelock.FileLock(f"{folder}.lock"):
             if folder.is_dir():  # Another process was quicker.
                 return folder
-            staged = Path(scratch, name)
-            for url, checksum in release.files.items():
-                file = pooch.retrieve(url, f"sha256:{checksum}", Path(url).name, staged)
-                if url.endswith((".tar.gz", ".tgz")):
-                    _unpack(Path(file))
-            staged.rename(folder)
+            with replacing(folder) as draft:
+                for url, checksum in release.files.items():
+                    file = pooch.retrieve(
+                        url, f"sha256:{checksum}", Path(url).name, draft
+                    )
+                    if url.endswith((".tar.gz", ".tgz")):
+                        _unpack(Path(file))
     except (OSError, ValueError) as error:  # pooch's ValueError is a wrong checksum.
         cause = str(error).split(" Deleted download")[0][:300]
         raise JaxkgError(
@@ -170,6 +199,44 @@ def _download(name: str, release: Release) -> Path:
             f"$JAXKG_DATA/{name}."
         ) from error
     return folder
+
+
+def add_texts(folder: Path, release: Release) -> list[str]:
+    """Downloads the names and descriptions that a downloaded dataset still lacks.
+
+    The triples serve without them, so a failure is only a note, and is tried again.
+    """
+    for table in dict.fromkeys(texts.table for texts in release.texts):
+        if (path := folder / f"{table}.tsv").exists():
+            continue
+        rows: dict[str, dict[str, str]] = {}
+        try:
+            for texts in (texts for texts in release.texts if texts.table == table):
+                for label, details in _read_texts(texts):
+                    rows.setdefault(label, {}).update(details)
+            lines = [
+                f"{label}\t{row.get('name', '')}\t{row.get('description', '')}\n"
+                for label, row in rows.items()
+            ]
+            with replacing(path) as draft:
+                draft.write_text("".join(["id\tname\tdescription\n", *lines]), "utf-8")
+        except (OSError, ValueError) as error:
+            return [f"Could not download the names of its {table}: {error!s:.200}"]
+    return []
+
+
+def _read_texts(texts: Texts) -> Iterator[tuple[str, dict[str, str]]]:
+    import pooch
+
+    with tempfile.TemporaryDirectory() as scratch:
+        pooch.HTTPDownloader()(texts.url, file := Path(scratch, "texts"), None)
+        lines = file.read_text("utf-8").strip().split("\n")
+    if not all("\t" in line for line in lines if line):
+        raise ValueError(f"{texts.url} is not a table of ids and texts.")
+    for label, _, text in (line.partition("\t") for line in lines if line):
+        text = re.sub(r"\\[nt]", " ", text).replace('\\"', '"')
+        match = re.fullmatch(texts.pattern, " ".join(text.split()))
+        yield label, match.groupdict("") if match else {}
 
 
 def _unpack(archive: Path) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from jaxtyping import Bool, Int32
 
 from jaxkg.data.arrays import numbers
+from jaxkg.data.layouts import Layout
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 from jaxkg.graph.index import Graph
@@ -37,10 +38,17 @@ class Dataset:
     was_split: bool = False  # We cut valid and test from one file, so a refit follows.
     notes: tuple[str, ...] = ()  # For the user: how it was read, merged and split.
     duplicates: int = 0  # Repeated training rows that were merged.
-    # False triples that were given for a held-out split, to calibrate on.
+    # Statements that the data marks as false, under the split that they came with.
+    # They are never facts or suggestions; those of "valid" and "test" also calibrate.
     negatives: dict[str, Triples] = field(default_factory=dict)
     # Training facts that `thinned` took out. They are still known to be true.
     withheld: Triples = field(default_factory=lambda: np.zeros((0, 3), np.int32))
+    layout: Layout | None = None  # How its table of triples was read.
+
+    @property
+    def known_false(self) -> Triples:
+        """All of `negatives`."""
+        return np.concatenate([self.train[:0], *self.negatives.values()])
 
     @property
     def known(self) -> Triples:
@@ -61,7 +69,8 @@ class Dataset:
     @cached_property
     def without_test(self) -> "Dataset":
         """All that may choose a setting or be learned from."""
-        return replace(self, test=self.test[:0])
+        false = {s: rows for s, rows in self.negatives.items() if s != "test"}
+        return replace(self, test=self.test[:0], negatives=false)
 
     def has_labels_of(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
         """For triples numbered by a dataset that goes on past this one's labels."""
@@ -81,7 +90,8 @@ class Dataset:
         """Every triple trains."""
         none = self.train[:0]
         held_out: dict = dict.fromkeys(("valid", "test", "withheld"), none)
-        return replace(self, train=self.known, negatives={}, **held_out)
+        negatives = {"train": self.known_false} if self.negatives else {}
+        return replace(self, train=self.known, negatives=negatives, **held_out)
 
     def thinned(self, share: float, seed: int) -> "Dataset":
         """Keeps a share of `train`; with one seed, a part of any larger share."""
@@ -103,7 +113,10 @@ class Dataset:
                     _, offsets, characters = text.buffers()
                     start = np.frombuffer(offsets, np.int64)[text.offset]
                     digest.update(characters.slice(start, lengths.sum()))
-        optional = [*self.negatives.values(), *filter(len, [self.withheld])]
+        optional = [
+            self.negatives[split] for split in SPLITS if split in self.negatives
+        ]
+        optional += filter(len, [self.withheld])
         for triples in (self.train, self.valid, self.test, *optional):
             digest.update(repr(len(triples)).encode())
             digest.update(np.ascontiguousarray(triples, np.int32).data)
@@ -123,6 +136,7 @@ class Dataset:
             "notes": self.notes,
             "duplicates": self.duplicates,
             "sizes": [len(self.entities), len(self.relations)],
+            "layout": self.layout and asdict(self.layout),
         }
         splits = {split: getattr(self, split) for split in SPLITS}
         splits |= {f"false_{split}": rows for split, rows in self.negatives.items()}
@@ -145,6 +159,7 @@ class Dataset:
                 }
                 withheld = arrays.get("withheld", train[:0])
                 about = json.loads(str(arrays["about"]))
+            layout = Layout(**about["layout"]) if about.get("layout") else None
             if about["sizes"] != [len(vocabulary) for vocabulary in vocabularies]:
                 raise ValueError("the triples belong to other labels")
         except (
@@ -171,4 +186,5 @@ class Dataset:
             duplicates=about["duplicates"],
             negatives=negatives,
             withheld=withheld,
+            layout=layout,
         )

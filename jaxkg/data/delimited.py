@@ -1,8 +1,10 @@
 """Text files with a character between fields, as columns of strings."""
 
+import codecs
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,40 +13,55 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from charset_normalizer import CharsetMatch, from_bytes
 
 from jaxkg.data.arrays import TEXT, flags, indices, numbers, strings
+from jaxkg.data.headers import Expected
 from jaxkg.errors import JaxkgError
 
 MOST_ROW_BYTES = 1 << 20
 MOST_COLUMNS = 1000
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_ENCODINGS = {
+    "utf-8": "UTF-8",
+    "utf-16le": "UTF-16",
+    "utf-16be": "UTF-16",
+    "windows-1252": "Windows-1252",
+}
 NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", " ": "space"}
 
 
 def read_utf8(path: Path) -> tuple[bytes, str]:
     """A text file's content, unpacked and as UTF-8, and the encoding that it had."""
     with pa.input_stream(path) as stream:
-        readings = from_bytes(
-            stream.read(),
-            cp_isolation=list(_ENCODINGS),
-            threshold=float("inf"),  # Ids and IRIs look like noise, and are not.
-            preemptive_behaviour=False,
-        )
-    # `best()` judges by language, and takes UTF-8 labels like "TNFα" for Windows-1252.
-    text = min(readings, key=lambda text: text.encoding == "cp1252", default=None)
-    if text is None or b"\0" in (content := _as_utf8(text)):
-        cause = "other bytes" if text is None else "NUL characters"
+        raw = stream.read()
+    if np.frombuffer(raw, np.int8).min(initial=1) > 0:  # ASCII needs no decoding.
+        return raw, "UTF-8"
+    from bs4.dammit import UnicodeDammit  # Slow to import.
+
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
+    encoding = _ENCODINGS.get(text.original_encoding or "")
+    if encoding not in ("UTF-8", "UTF-16") and b"\0" not in raw:
+        _refuse_mixed_encodings(path, raw)
+    content = (text.unicode_markup or "").encode()
+    if encoding is None or text.contains_replacement_characters or b"\0" in content:
+        cause = "NUL characters" if b"\0" in raw else "other bytes"
         raise JaxkgError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252: it has {cause}. "
             "Save it as UTF-8, or give it its format's ending, such as .gz or .xlsx."
         )
-    return content, _ENCODINGS.get(text.encoding, text.encoding)
+    return content, encoding
 
 
-def _as_utf8(text: CharsetMatch) -> bytes:
-    is_plain = text.encoding == "utf_8" and not text.bom
-    return bytes(text.raw) if is_plain else text.output()
+def _refuse_mixed_encodings(path: Path, raw: bytes) -> None:
+    """Read as Windows-1252, the rows that are in UTF-8 would be garbled."""
+    first: dict[bool, int] = {True: 1} if raw.startswith(codecs.BOM_UTF8) else {}
+    for number, line in enumerate(raw.splitlines(), 1):
+        if not line.isascii():
+            first.setdefault(line.decode(errors="ignore").encode() == line, number)
+        if len(first) == 2:
+            raise JaxkgError(
+                f"{path}, line {first[False]}: this line is not UTF-8, though line "
+                f"{first[True]} is. Save the whole file as UTF-8."
+            )
 
 
 def first_rows(content: bytes, delimiter: str) -> list[list[str]]:
@@ -60,27 +77,37 @@ def usual(counts: Iterable[int]) -> int:
     return max(tally, key=lambda count: (tally[count], count), default=0)
 
 
-def choose_delimiter(path: Path, content: bytes, given: str | None, least: int) -> str:
-    """The delimiter that cuts most rows alike, into at least `least` fields."""
-    if given is not None:
-        by_name = {name: character for character, name in NAMES.items()}
-        delimiter = (by_name | {"\\t": "\t"}).get(given.lower(), given)
-        if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
-            raise JaxkgError(
-                f"--data.delimiter={given} must be one character, or one of "
-                f"{', '.join(by_name)}."
-            )
-        return delimiter
-    is_csv = ".csv" in path.name.lower()
-    if least == 1 and not is_csv:
+def delimiter_named(given: str) -> str:
+    by_name = {name: character for character, name in NAMES.items()}
+    delimiter = (by_name | {"\\t": "\t"}).get(given.lower(), given)
+    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+        raise JaxkgError(
+            f"--data.delimiter={given} must be one character, or one of "
+            f"{', '.join(by_name)}."
+        )
+    return delimiter
+
+
+def choose_delimiter(
+    path: Path, content: bytes, expected: Expected, likely: str | None
+) -> str:
+    """The delimiter that cuts most rows alike, into enough fields."""
+    least = expected.least_columns
+    if least == 1 and ".csv" not in path.name.lower():
         return "\t"  # In a plain list, a comma is part of the label.
-    agreeing = {}
-    for delimiter in NAMES:
+    agreeing, wide = {}, set()
+    for delimiter in dict.fromkeys([*NAMES, likely or "\t"]):
         widths = [len(row) for row in first_rows(content, delimiter) if any(row)]
         width = usual(count for count in widths if count > 1)
-        fits = width == least if delimiter == " " else width >= least
-        if width and fits and 2 * widths.count(width) >= len(widths):
+        # Spaces also come within labels, so more of the rows must agree.
+        share = 0.9 if delimiter == " " and width != 3 else 0.5
+        if width >= least and widths.count(width) >= share * max(len(widths), 1):
             agreeing[delimiter] = widths.count(width)
+            wide |= {delimiter} if width > 2 and delimiter != " " else set()
+    if expected.is_edges and wide:  # Two fields are a label cut at its comma.
+        agreeing = {key: rows for key, rows in agreeing.items() if key in wide}
+    if likely in agreeing and likely != " " and "\t" not in agreeing:
+        return likely
     if "\t" in agreeing or (not agreeing and b"\t" in content[:MOST_ROW_BYTES]):
         return "\t"
     if len(agreeing) > 1 or least == 1:
@@ -106,6 +133,8 @@ def read_columns(
         raise JaxkgError(
             f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}."
         )
+    if quoting and delimiter != " ":
+        content = _without_spaces_before_quotes(content, delimiter)
     uneven: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -164,6 +193,14 @@ def read_columns(
                 + ("." if delimiter == "\t" else ", or quote the field that holds it.")
             )
     return columns, lines
+
+
+def _without_spaces_before_quotes(content: bytes, delimiter: str) -> bytes:
+    """People type `a, "b"`, and Arrow takes a quote after a space for text."""
+    if b' "' not in content:
+        return content
+    quoted_field = rb'(?<![^%s\r\n]) *+("(?:[^"]++|"")*+")'
+    return re.sub(quoted_field % re.escape(delimiter.encode()), rb"\1", content)
 
 
 def has_quoted_fields(content: bytes, delimiter: str) -> bool:

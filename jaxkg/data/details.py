@@ -7,18 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxkg.data.arrays import indices, numbers, strings
+from jaxkg.data import layouts
+from jaxkg.data.arrays import indices, numbers
 from jaxkg.data.files import counted
-from jaxkg.data.tables import Table, plain, read_table
-from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.data.headers import Expected
+from jaxkg.data.nodes import with_type
+from jaxkg.data.table_files import read_table
+from jaxkg.data.tables import TextTable
+from jaxkg.data.vocabulary import DETAILS, Vocabulary
 from jaxkg.errors import JaxkgError
 
-_IDS = ("id", "entity_id", "relation_id", "entity", "relation", "iri", "uri", "node")
-_NAMES = {
-    "names": ("name", "entity_name", "relation_name", "title", "label"),
-    "descriptions": ("description", "desc", "definition", "gloss", "text"),
-    "types": ("type", "entity_type", "category", "kind"),
-}
+_EXPECTED = Expected(2, layouts.DETAILS, sure=("id", "name", "description", "type"))
 
 
 def with_details(
@@ -28,12 +27,18 @@ def with_details(
 
     Labels that the table does not list keep the details that they had.
     """
-    table = read_table(source, least_columns=2, is_header=_is_header)
+    table = read_table(source, _EXPECTED)
     key, places = _find_columns(table)
     if unused := len(table.columns) - len({key, *places.values()}):
         table = table.noting(f"{counted(unused, 'other column')} went unused.")
     if trim:
         table = table.trimmed([key, *places.values()])
+    columns = [*map(table.first_items, range(len(table.columns)))]
+    if "types" in places:  # The graph may spell an id with its type, as "drug:16".
+        both = [columns[key], with_type(columns[key], columns[places["types"]])]
+        chosen = np.arange(len(table)) + len(table) * (vocabulary.ids(both[1]) >= 0)
+        columns[key] = pa.concat_arrays(both).take(indices(chosen))
+    table = replace(table, columns=tuple(columns))
     table = _without_repeats(table, key, list(places.values()))
     ids = vocabulary.ids(table.columns[key])
     if (unknown := np.flatnonzero(ids < 0)).size:
@@ -49,16 +54,8 @@ def with_details(
             f"such as {label!r} ({table.unit} {table.lines[unknown[0]]})."
         )
 
-    rows = np.full(len(vocabulary), -1)
-    rows[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
-    before = vocabulary.details()
     for detail, place in places.items():
-        # A label that is not listed takes its cell from what follows the table's rows.
-        old = before.get(detail, strings([""]))
-        kept = len(table) + np.arange(len(vocabulary)) % len(old)
-        cells = pa.concat_arrays([table.columns[place], strings(old)])
-        column = cells.take(indices(np.where(rows < 0, kept, rows)))
-        vocabulary = replace(vocabulary, **{detail: column})
+        vocabulary = vocabulary.with_detail(detail, ids, table.columns[place])
     for lack, details in (("text", ("names", "descriptions")), ("type", ("types",))):
         given = [getattr(vocabulary, name) for name in details if name in places]
         lengths = sum(numbers(pc.binary_length(column)) for column in given)
@@ -70,36 +67,24 @@ def with_details(
     return vocabulary, table.notes
 
 
-def _is_header(row: list[str], below: list[list[str]]) -> bool:
-    cells = [plain(cell) for cell in row]
-    roles = [_IDS, *_NAMES.values()]
-    if sum(any(plain(name) in cells for name in names) for names in roles) >= 2:
-        return True
-    return "id" in cells[:1] or any(
-        cell in ("name", "description", "type")
-        and not any(other[place : place + 1] == [row[place]] for other in below)
-        for place, cell in enumerate(cells[1:], 1)
-    )
-
-
-def _find_columns(table: Table) -> tuple[int, dict[str, int]]:
+def _find_columns(table: TextTable) -> tuple[int, dict[str, int]]:
     """The column of ids, and that of each detail."""
     if table.header is None:
-        return 0, dict(zip(_NAMES, range(1, len(table.columns)), strict=False))
-    found = {detail: table.find(*names) for detail, names in _NAMES.items()}
+        return 0, dict(zip(DETAILS, range(1, len(table.columns)), strict=False))
+    found = {detail: table.find(*layouts.DETAILS[detail]) for detail in DETAILS}
     places = {detail: place for detail, place in found.items() if place is not None}
     if not places:
         raise JaxkgError(
             f"{table.source} has no column called name, description or type "
             f"({table.describe_columns()}). Rename those that it has."
         )
-    key = table.find(*_IDS)
+    key = table.find(*layouts.DETAILS["id"])
     if key is None:  # The first column under another name, or else the names.
         key = places.get("names", 0) if 0 in places.values() else 0
     return key, places
 
 
-def _without_repeats(table: Table, key: int, places: list[int]) -> Table:
+def _without_repeats(table: TextTable, key: int, places: list[int]) -> TextTable:
     """Merges rows that repeat an id and agree, and refuses those that disagree."""
     codes = numbers(pc.dictionary_encode(table.labels(key, "id")).indices)
     first = np.unique(codes, return_index=True)[1][codes]

@@ -1,4 +1,4 @@
-"""Signs that a graph is not what its owner takes it for."""
+"""Checks for swapped columns, lookalike labels and misleading held-out triples."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,24 +7,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxkg.data.arrays import indices, numbers, strings
+from jaxkg.data.arrays import blocks, indices, numbers, strings
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.data.encoding import keys
+from jaxkg.data.encoding import rows_of
 from jaxkg.data.files import counted
+from jaxkg.data.headers import is_number
+from jaxkg.data.layouts import TRIPLES, plain
 from jaxkg.data.triples import LabelledTriples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 
 
 def check_relation_column(triples: LabelledTriples) -> None:
-    """Refuses a relation column that looks like entities, unless the user chose it."""
-    if triples.columns is None:
+    """Refuses a relation column that looks like entities."""
+    if triples.layout is None or len(triples.layout.columns) < 3:
         return
     rows = indices(np.arange(0, len(triples), len(triples) // 50_000 + 1))
     heads, relations, tails = (
         cells.take(rows) for cells in (triples.heads, triples.relations, triples.tails)
     )
-    h, r, t = (place + 1 for place in triples.columns)
+    h, r, t = (place + 1 for place in triples.layout.columns)
 
     def overlap(column: pa.Array, entities: pa.Array) -> float:
         return pc.is_in(entities, column).true_count / len(entities)
@@ -36,7 +38,8 @@ def check_relation_column(triples: LabelledTriples) -> None:
             f"{mend}; if it is right, pass --data.columns={h},{r},{t}."
         )
 
-    count = 0 if triples.relation_is_named else len(pc.unique(relations))
+    is_named = plain("".join(triples.layout.names[1:2])) in TRIPLES["relation"]
+    count = 0 if is_named else len(pc.unique(relations))
     swaps = ((tails, heads, f"{h},{t},{r}"), (heads, tails, f"{r},{h},{t}"))
     # Entities and relations that are numbered apart share numbers by chance.
     is_numbered = all(
@@ -49,12 +52,15 @@ def check_relation_column(triples: LabelledTriples) -> None:
         shares_labels = len(rows) >= 5 and ours > max(0.2, 4 * theirs)
         is_more_varied = count >= max(10, 2 * len(pc.unique(suspect)))
         if shares_labels or (is_more_varied and (is_numbered or ours >= theirs)):
+            example = suspect[0].as_py()[:60]
+            weights = f"; if those are weights, pass --data.columns={h},{r}"
             raise refusal(
-                f"If the relations are those like {suspect[0].as_py()[:60]!r}, pass "
-                f"--data.columns={order}"
+                f"If the relations are those like {example!r}, pass --data.columns="
+                + order
+                + weights * (suspect is tails and is_number(example))
             )
     if count > max(200, len(rows) / 2):
-        raise refusal("Most rows have their own. Add a column of relations")
+        raise refusal(f"If it holds the tails, pass --data.columns={h},{r}")
 
 
 def as_printed(labels: pa.Array) -> pa.Array:
@@ -91,14 +97,12 @@ def held_out_faults(dataset: Dataset) -> dict[str, Fault]:
     """What makes a held-out triple mislead the evaluation."""
     sizes = len(dataset.entities), len(dataset.relations)
     entity_seen, relation_seen = (np.zeros(size, bool) for size in sizes)
-    entity_seen[dataset.train[:, ::2]] = True
-    relation_seen[dataset.train[:, 1]] = True
-    trained = keys(dataset.train, *sizes)
-    trained.sort(kind="stable")  # One pass, if they are as `distinct` left them.
+    for rows in blocks(len(dataset.train)):
+        heads, labels, tails = dataset.train[rows].T.astype(np.intp)
+        entity_seen[heads] = entity_seen[tails] = relation_seen[labels] = True
 
     def in_training(triples: Triples) -> np.ndarray:
-        wanted = keys(triples, *sizes)
-        return trained[np.searchsorted(trained, wanted) % len(trained)] == wanted
+        return rows_of(triples, dataset.train, *sizes) >= 0
 
     return {
         "with_unseen_entity": Fault(
@@ -114,12 +118,13 @@ def held_out_faults(dataset: Dataset) -> dict[str, Fault]:
 
 def unseen_and_leaked(dataset: Dataset) -> list[str]:
     """Counts the held-out triples that would make the evaluation mislead."""
-    remarks = []
+    remarks, held_out = [], np.concatenate([dataset.valid, dataset.test])
     for fault, has_it in held_out_faults(dataset).values():
+        parts = np.split(has_it(held_out), [len(dataset.valid)])
         counts = [
-            f"{count:,} of {len(rows):,} {name}"
-            for name, rows in (("validation", dataset.valid), ("test", dataset.test))
-            if (count := has_it(rows).sum())
+            f"{faulty.sum():,} of {len(faulty):,} {name}"
+            for name, faulty in zip(("validation", "test"), parts, strict=True)
+            if faulty.any()
         ]
         if counts:
             remarks.append(f"{' and '.join(counts)} triples have {fault}.")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Int
 
-from jaxkg.data.arrays import TEXT, numbers
+from jaxkg.data.arrays import TEXT, blocks, numbers, strings
 from jaxkg.data.dataset import Triples
 from jaxkg.data.triples import LabelledTriples
 from jaxkg.data.vocabulary import Vocabulary
@@ -19,8 +19,8 @@ def encode(
 ) -> tuple[Vocabulary, Vocabulary, list[Triples]]:
     """Entities and relations in sorted order, and each part's rows as their ids."""
     ends = [part.heads for part in parts] + [part.tails for part in parts]
-    entities, entity_ids = _number(ends)
-    relations, relation_ids = _number([part.relations for part in parts])
+    entities, entity_ids = number_labels(ends)
+    relations, relation_ids = number_labels([part.relations for part in parts])
     if len(entities) ** 2 * len(relations) >= 2**63:
         raise JaxkgError(
             f"{len(entities):,} entities with {len(relations):,} relations are too "
@@ -37,10 +37,10 @@ def encode(
 
 def keys(triples: Triples, entities: int, relations: int) -> np.ndarray:
     """One int64 for each triple, which sorts as (head, relation, tail) does."""
-    result = triples[:, 0].astype(np.int64)
-    for size, column in ((relations, triples[:, 1]), (entities, triples[:, 2])):
-        result *= size
-        result += column
+    result = np.empty(len(triples), np.int64)
+    for rows in blocks(len(triples)):
+        heads, labels, tails = triples[rows].T
+        result[rows] = (heads * np.int64(relations) + labels) * entities + tails
     return result
 
 
@@ -48,7 +48,7 @@ def rows_of(
     wanted: Triples, triples: Triples, entities: int, relations: int
 ) -> Int[np.ndarray, " wanted"]:
     """The row of `triples` that equals each wanted triple, or -1."""
-    if not len(triples):
+    if not len(triples) or not len(wanted):
         return np.full(len(wanted), -1)
     have, sought = keys(triples, entities, relations), keys(wanted, entities, relations)
     order = None if (have[1:] >= have[:-1]).all() else np.argsort(have)
@@ -65,16 +65,19 @@ def distinct(triples: Triples, entities: int, relations: int) -> Triples:
     first[1:] = ordered[1:] != ordered[:-1]
     ordered = ordered[first]
     result = np.empty((len(ordered), 3), np.int32)
-    for column, size in ((2, entities), (1, relations)):
-        np.remainder(ordered, size, out=result[:, column], casting="unsafe")
-        ordered //= size
-    result[:, 0] = ordered
+    for rows in blocks(len(ordered)):
+        queries = ordered[rows] // entities
+        heads = queries // relations
+        result[rows, 0], result[rows, 1] = heads, queries - heads * relations
+        result[rows, 2] = ordered[rows] - queries * entities
     return result
 
 
-def _number(columns: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
+def number_labels(columns: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
     """The sorted distinct labels, and every cell's place among them."""
     chunks = pc.dictionary_encode(pa.chunked_array(columns, TEXT)).chunks
+    if not chunks:
+        return strings([]), np.zeros(0, np.int32)
     labels = chunks[0].dictionary
     order = pc.sort_indices(labels)
     places = np.empty(len(labels), np.int32)

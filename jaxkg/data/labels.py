@@ -1,24 +1,25 @@
 """Tables that give entities a class."""
 
 from collections import Counter
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxkg.data.files import counted
-from jaxkg.data.tables import Table, plain, read_table
+from jaxkg.data.headers import Expected
+from jaxkg.data.layouts import CLASSES, plain
+from jaxkg.data.table_files import read_table
+from jaxkg.data.tables import TextTable
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
-
-_CLASS_NAMES = ("class", "label", "category", "target", "type")
 
 
 class Labels(NamedTuple):
     """Each entity's class and row in `table`, in the order of the entities' labels."""
 
-    table: Table
+    table: TextTable
     classes: dict[str, str]
     rows: dict[str, int]
 
@@ -30,8 +31,12 @@ def read_classes(
     source: Any, entities: Vocabulary, columns: tuple[str, ...] | None = None
 ) -> Labels:
     """Reads a class for each entity, whether or not the graph has that entity."""
-    is_header = partial(_is_header, entities=entities, columns=columns or ())
-    table = read_table(source, least_columns=2, is_header=is_header)
+
+    def known(row: Sequence[str]) -> np.ndarray:
+        return entities.ids(_spelled(list(row), entities)) >= 0
+
+    expected = Expected(2, sure=CLASSES, given=columns or (), known=known)
+    table = read_table(source, expected)
     places = _chosen(table, columns) if columns else _find_columns(table, entities)
     table = table.trimmed(places)
     if len(table.columns) > 2 or places != [0, 1]:
@@ -66,28 +71,6 @@ def stratified(
     return ranks < quotas[classes]
 
 
-def _is_header(
-    row: list[str],
-    below: list[list[str]],
-    entities: Vocabulary,
-    columns: tuple[str, ...],
-) -> bool:
-    cells = {plain(cell) for cell in row}
-    if names := {plain(name) for name in columns if not name.isdecimal()}:
-        return bool(names & cells)
-    if not "".join(row[1:]).strip():  # A title fills only the first cell.
-        return False
-    # A class comes again in other rows, and a column's name does not.
-    recurs = any(
-        cell.strip() and cell == same
-        for other in below
-        if other != row
-        for cell, same in zip(row, other, strict=False)
-    )
-    is_named = not cells.isdisjoint(_CLASS_NAMES)
-    return not recurs and (is_named or not _count_known(row, entities))
-
-
 def _spelled(labels: list[str], entities: Vocabulary) -> list[str]:
     """IRIs without the angle brackets that a SPARQL result puts around them."""
     return [
@@ -101,7 +84,7 @@ def _count_known(cells: list[str], entities: Vocabulary) -> int:
     return int(np.sum(entities.ids(distinct) >= 0))
 
 
-def _chosen(table: Table, columns: tuple[str, ...]) -> list[int]:
+def _chosen(table: TextTable, columns: tuple[str, ...]) -> list[int]:
     places = table.choose(columns)
     if len(places) != 2 or places[0] == places[1]:
         raise JaxkgError(
@@ -111,13 +94,13 @@ def _chosen(table: Table, columns: tuple[str, ...]) -> list[int]:
     return places
 
 
-def _find_columns(table: Table, entities: Vocabulary) -> list[int]:
+def _find_columns(table: TextTable, entities: Vocabulary) -> list[int]:
     """The column with most of the graph's entities; the other, or one named so."""
     cells = [column.to_pylist() for column in table.columns]
     known = Counter({at: _count_known(c, entities) for at, c in enumerate(cells)})
     others = [at for at in known if any(cell.strip() for cell in cells[at])]
     names = [plain(name) for name in table.header or ()]
-    named = [at for at, name in enumerate(names) if name.startswith(_CLASS_NAMES)]
+    named = [at for at, name in enumerate(names) if name.startswith(CLASSES)]
     if len(named) == 1:  # Classes may be entities too.
         del known[named[0]]
     ((entity, _),) = known.most_common(1)

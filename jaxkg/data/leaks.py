@@ -5,12 +5,10 @@ that s is r read backwards, as `supplied_by` is `supplies`.
 """
 
 import numpy as np
-import pyarrow.compute as pc
 from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
-from jaxkg.data.arrays import flags, indices
+from jaxkg.data.arrays import blocks
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.encoding import distinct, rows_of
 
@@ -29,20 +27,28 @@ class Reversals:
     """
 
     def __init__(self, facts: Triples, entities: int, relations: int) -> None:
-        heads, labels, tails = np.ascontiguousarray(facts.T)
-        self.sizes = np.bincount(labels[heads != tails], minlength=relations)
-        pairs = np.minimum(heads, tails) * np.int64(entities) + np.maximum(heads, tails)
-        directed = 2 * pairs + (heads > tails)
-        directed.sort()
-        two_way = directed[1:][(directed[1:] ^ directed[:-1]) == 1] // 2
-        # The facts whose two entities are also linked the other way: usually few.
-        self.rows = np.flatnonzero(flags(pc.is_in(indices(pairs), indices(two_way))))
-        places = np.searchsorted(two_way, pairs[self.rows])
-        is_up, labels = heads[self.rows] < tails[self.rows], labels[self.rows]
+        # Sorting by pair and then direction puts a pair's two ways side by side.
+        ordered = np.empty(len(facts), np.uint64)
+        self.sizes = np.zeros(relations, np.int64)
+        for rows in blocks(len(facts)):
+            heads, labels, tails = facts[rows].T
+            self.sizes += np.bincount(labels[heads != tails], minlength=relations)
+            directed = 2 * _pairs(heads, tails, entities) + (heads > tails)
+            ordered[rows] = directed * relations + labels
+        ordered.sort()
+        directed = ordered // np.uint64(relations)
+        turns = np.flatnonzero((directed[1:] ^ directed[:-1]) == 1)
+        # The facts of the pairs that are linked both ways: usually few.
+        starts = np.searchsorted(directed, directed[turns])
+        sizes = np.searchsorted(directed, directed[turns + 1], "right") - starts
+        places = np.repeat(np.arange(len(turns)), sizes)
+        chosen = np.arange(len(places)) + (starts - sizes.cumsum() + sizes)[places]
+        is_up = chosen <= turns[places]
+        labels = (ordered[chosen] % np.uint64(relations)).astype(np.int64)
         up, down = (
             csr_array(
                 (np.ones(way.sum()), (places[way], labels[way])),
-                (len(two_way), relations),
+                (len(turns), relations),
             )
             for way in (is_up, ~is_up)
         )
@@ -64,17 +70,23 @@ class Reversals:
         )
 
 
+def _pairs(heads: np.ndarray, tails: np.ndarray, entities: int) -> np.ndarray:
+    """One int64 for each two entities, whichever is the head."""
+    return np.minimum(heads, tails) * np.int64(entities) + np.maximum(heads, tails)
+
+
 def reversed_by(
-    triples: Triples, rules: csr_array
+    triples: Triples, rules: csr_array, loops: bool = False
 ) -> tuple[Int[np.ndarray, " reversed"], Triples]:
     """Each triple backwards, under each relation that its row of `rules` marks.
 
-    Also gives the row of `triples` that each came from. Self-loops are left out.
+    Also gives the row of `triples` that each came from. Self-loops are left out, unless
+    `loops`.
     """
     chosen = rules[triples[:, 1]].tocoo()
     backwards = triples[chosen.row, ::-1]
     backwards[:, 1] = chosen.col
-    kept = backwards[:, 0] != backwards[:, 2]
+    kept = loops | (backwards[:, 0] != backwards[:, 2])
     return chosen.row[kept], backwards[kept]
 
 
@@ -96,11 +108,14 @@ def mirror_groups(facts: Triples) -> Int[np.ndarray, " facts"]:
     given, so pass all of them: `mirror_groups(dataset.known)`. The numbers are neither
     consecutive nor dependent on the order of the rows.
     """
-    entities, relations = int(facts[:, ::2].max()) + 1, int(facts[:, 1].max()) + 1
-    heads, labels, tails = facts.T
-    groups = labels * np.int64(entities) + np.minimum(heads, tails)
-    groups *= entities
-    groups += np.maximum(heads, tails)
+    entities, relations = (
+        int(max(facts[:, 0].max(), facts[:, 2].max())) + 1,
+        int(facts[:, 1].max()) + 1,
+    )
+    groups = np.empty(len(facts), np.int64)
+    for rows in blocks(len(facts)):
+        heads, labels, tails = facts[rows].T
+        groups[rows] = labels * np.int64(entities**2) + _pairs(heads, tails, entities)
 
     reversals = Reversals(facts, entities, relations)
     # In a dense graph, a common relation holds backwards of any other by chance.
@@ -108,14 +123,17 @@ def mirror_groups(facts: Triples) -> Int[np.ndarray, " facts"]:
     rules = reversals.implied_by(chance + (1 - chance) * _STAYS_TOGETHER)
     if rules.nnz == np.count_nonzero(rules.diagonal()):
         return groups
-    two_way = facts[reversals.rows]
-    own, members = np.unique(groups[reversals.rows], return_inverse=True)
-    rows, backwards = reversed_by(two_way, rules)
-    partners = rows_of(backwards, two_way, entities, relations)
+    from scipy.sparse.csgraph import connected_components  # Slow to import.
+
+    chosen = np.isin(facts[:, 1], np.concatenate(rules.nonzero()))
+    related = facts[chosen]
+    own, members = np.unique(groups[chosen], return_inverse=True)
+    rows, backwards = reversed_by(related, rules, loops=True)
+    partners = rows_of(backwards, related, entities, relations)
     links = members[rows[partners >= 0]], members[partners[partners >= 0]]
     joined = connected_components(
         csr_array((np.ones(len(links[0])), links), (len(own), len(own))), directed=False
     )[1]
     lowest = own[np.unique(joined, return_index=True)[1]]
-    groups[reversals.rows] = lowest[joined[members]]
+    groups[chosen] = lowest[joined[members]]
     return groups

@@ -3,20 +3,20 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data import catalogue, doubts, files, folders
-from jaxkg.data.columns import unlike_the_rest
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.demo import demo_triples
 from jaxkg.data.details import with_details
 from jaxkg.data.encoding import distinct, encode
 from jaxkg.data.files import counted
-from jaxkg.data.negatives import with_negatives
+from jaxkg.data.negatives import false_statements, with_negatives
+from jaxkg.data.nodes import separate_ids, with_nodes
+from jaxkg.data.reading import read_for_run, without_escapes
 from jaxkg.data.splits import split
-from jaxkg.data.tables import Table
-from jaxkg.data.triples import LabelledTriples, StrangerTest, read_triples
+from jaxkg.data.triples import EDGES, LabelledTriples, read_triples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.store.inputs import fetched
@@ -87,28 +87,30 @@ def merged(given: Dataset) -> Dataset:
 def read_as_given(source: Any, settings: DataSettings) -> Dataset:
     """Every row of the splits that the source has: none is merged or held out."""
     try:
-        sources, release = resolve(source)
+        sources, release, notes = resolve(source)
     except OSError as error:
         raise JaxkgError(f"{source} cannot be read: {error.strerror}.") from error
-    notes, trim = [], release is None or release.trim
+    trim = release is None or release.trim
     if release is not None:
-        notes.append(f"{source}: read from {sources['train'].parent}.")
         settings = replace(settings, columns=release.columns or settings.columns)
     first_note = 0 if release is None else 1  # A benchmark's file format is no news.
 
-    train = _read(sources["train"], settings, trim, unlike_the_rest)
-    doubts.check_relation_column(train)
-
-    def repeats_header(table: Table, places: list[int]) -> bool:
-        return tuple(cell.strip() for cell in table.row(0)) == train.header
-
-    parts = {"train": train} | {
-        name: _read(sources[name], settings, trim, repeats_header)
-        for name in ("valid", "test")
-        if name in sources
-    }
-    notes += [note for part in parts.values() for note in part.notes[first_note:]]
-    entities, relations, rows = encode(list(parts.values()))
+    train = _read(sources["train"], settings, trim, None)
+    if not settings.columns and not folders.has_id_layout(sources["train"]):
+        doubts.check_relation_column(train)
+    names = [name for name in SPLITS if name in sources]
+    others = [_read(sources[name], settings, trim, train) for name in names[1:]]
+    read, typed_ids = separate_ids([train, *others])
+    notes += [note for part in read for note in part.notes[first_note:]]
+    if typed_ids:
+        notes.append("Ids repeat across types, so they are written as type:id.")
+    parts = [part.facts() for part in read]
+    if not len(parts[0]):
+        raise JaxkgError(
+            f"{train.where(0)}: this row and all others are marked as false. If they "
+            "are facts, pass --data.truth=none."
+        )
+    entities, relations, rows = encode(parts)
 
     def described(vocabulary: Vocabulary, role: str) -> Vocabulary:
         notes.extend(doubts.lookalikes(vocabulary))
@@ -117,30 +119,48 @@ def read_as_given(source: Any, settings: DataSettings) -> Dataset:
             notes.extend(more[first_note:])
         return vocabulary
 
-    given = dict(zip(parts, rows, strict=True))
+    given = dict(zip(names, rows, strict=True))
     train_rows, valid, test = (given.get(name, rows[0][:0]) for name in SPLITS)
-    entities = described(entities, "entities")
+    entities = described(with_nodes(entities, parts), "entities")
     relations = described(relations, "relations")
-    dataset = Dataset(entities, relations, train_rows, valid, test, notes=tuple(notes))
-    return with_negatives(dataset, sources, settings)
+    layout = train.layout and replace(train.layout, typed_ids=typed_ids)
+    dataset = Dataset(
+        entities, relations, train_rows, valid, test, notes=tuple(notes), layout=layout
+    )
+    statements = {}
+    for name, part in zip(names, read, strict=True):
+        false = [false_statements(part)]
+        if path := sources.get(f"{name}_negatives"):
+            unmarked = replace(settings, truth="none")
+            false.append(read_for_run(path, dataset, unmarked, layout, "query"))
+        statements[name] = [rows for rows in false if rows]
+    return with_negatives(dataset, {n: rows for n, rows in statements.items() if rows})
 
 
-def resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
-    """The source of each part and, for a named dataset, how to read it."""
+class Sources(NamedTuple):
+    parts: dict[str, Any]  # A file or an object for "train", "entities" and so on.
+    release: catalogue.Release | None  # How to read a named dataset.
+    notes: list[str]
+
+
+def resolve(source: Any) -> Sources:
     if not isinstance(source, str | os.PathLike):
-        return {"train": source}, None
+        return Sources({"train": source}, None, [])
     source = fetched(source)
     text, path = os.fspath(source), Path(source).expanduser()
     is_name = text == path.name
     if is_name and not folders.holds_data(path):
         if text.lower() == "demo":
-            return {"train": demo_triples()}, None
+            return Sources({"train": demo_triples()}, None, [])
         if found := catalogue.locate(text):
-            return folders.find_files(found[0]), found[1]
+            folder, release = found
+            notes = [f"{text}: read from {folder}.", *catalogue.add_texts(*found)]
+            return Sources(folders.find_files(folder), release, notes)
     if text and path.is_dir():
-        return folders.find_files(path), None
+        parts = folders.find_files(path)
+        return Sources(parts, None, folders.unread_files(path, parts))
     if text and path.exists():
-        return {"train": path}, None
+        return Sources({"train": path}, None, [])
     if is_name and not path.suffix:
         names = catalogue.names()
         near = suggestion(text, [*names, *(beside.name for beside in Path().iterdir())])
@@ -152,10 +172,14 @@ def resolve(source: Any) -> tuple[dict[str, Any], catalogue.Release | None]:
 
 
 def _read(
-    source: Any, settings: DataSettings, trim: bool, is_stranger: StrangerTest
+    source: Any, settings: DataSettings, trim: bool, train: LabelledTriples | None
 ) -> LabelledTriples:
+    """Reads the training part or, given that, another split of the same folder."""
     if isinstance(source, LabelledTriples):
         return source
-    if isinstance(source, Path) and (ids := folders.read_id_layout(source, settings)):
-        return ids
-    return read_triples(source, settings, trim=trim, is_stranger=is_stranger)
+    if folders.has_id_layout(source):
+        return folders.read_id_layout(source, settings)
+    expected = replace(EDGES, stands_alone=train is None)
+    like = train.layout if train else None
+    triples = read_triples(source, settings, trim=trim, expected=expected, like=like)
+    return without_escapes(triples, source)

@@ -1,7 +1,6 @@
 """What the scripts in data_prep/ share: a raw release in, a dataset folder out."""
 
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -14,9 +13,12 @@ from jaxkg.data.arrays import indices, strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.encoding import encode
-from jaxkg.data.tables import Table, read_table
+from jaxkg.data.headers import Expected
+from jaxkg.data.table_files import read_table
+from jaxkg.data.tables import TextTable
 from jaxkg.data.triples import LabelledTriples
 from jaxkg.errors import JaxkgError
+from jaxkg.store.writing import replacing
 
 
 def run_script(convert: Callable[[], Dataset]) -> None:
@@ -42,16 +44,14 @@ def run_script(convert: Callable[[], Dataset]) -> None:
 
 def read_release(
     folder: Path, stems: Mapping[str, Sequence[str]]
-) -> list[tuple[str, Table]]:
+) -> list[tuple[str, TextTable]]:
     """Each STEM.txt or STEM.txt.gz that the folder has, with the split it is for."""
     tables = []
     for split, names in stems.items():
         for name in names:
             paths = (folder / f"{name}.txt", folder / f"{name}.txt.gz")
             if path := next(filter(Path.exists, paths), None):
-                table = read_table(
-                    path, least_columns=3, is_header=lambda *_: False, delimiter="tab"
-                )
+                table = read_table(path, Expected(3), header=False, delimiter="tab")
                 tables.append((split, table))
     if not tables:
         wanted = ", ".join(f"{name}.txt" for names in stems.values() for name in names)
@@ -60,7 +60,7 @@ def read_release(
 
 
 def join_tables(
-    tables: Sequence[tuple[str, Table]], columns: Sequence[int] = (0, 1, 2)
+    tables: Sequence[tuple[str, TextTable]], columns: Sequence[int] = (0, 1, 2)
 ) -> Dataset:
     """A dataset with each split's rows in their order, repeats included."""
     if not any(len(table) for _, table in tables):
@@ -95,12 +95,10 @@ def write_folder(dataset: Dataset, folder: Path) -> None:
                 pa.concat_arrays([strings([detail.removesuffix("s")]), strings(cells)])
                 for detail, cells in {"id": vocabulary.labels, **details}.items()
             ]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        (staged := Path(scratch, "dataset")).mkdir()
+    with replacing(folder) as draft:
+        draft.mkdir()
         for name, columns in tables.items():
-            _write_tsv(columns, staged / f"{name}.tsv.gz")
-        staged.rename(folder)
+            _write_tsv(columns, draft / f"{name}.tsv.gz")
 
 
 def _write_tsv(columns: list[pa.Array], path: Path) -> None:

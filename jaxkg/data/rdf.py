@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import shlex
 import zlib
 from collections import Counter
 from contextlib import suppress
@@ -17,7 +18,7 @@ import pyarrow as pa
 
 from jaxkg.data.arrays import strings
 from jaxkg.data.files import counted, opening, suffix
-from jaxkg.data.tables import Table
+from jaxkg.data.tables import TextTable
 from jaxkg.errors import JaxkgError
 
 FORMATS = {
@@ -29,13 +30,21 @@ FORMATS = {
     ".rdf": "RDF_XML",
     ".owl": "RDF_XML",
     ".xml": "RDF_XML",
+    ".jsonld": "JSON_LD",
+    **dict.fromkeys((".ofn", ".owx", ".omn"), "RDF_XML"),  # To be named and refused.
+}
+# How the syntaxes of OWL that are not RDF start.
+_OTHER_OWL = {
+    rb"(?m)^\s*(?:Prefix|Ontology)\s*\(": "OWL functional syntax",
+    rb"(?m)^\s*(?:Prefix|Ontology):\s": "OWL Manchester syntax",
+    rb"\A\s*(?:<[?!][^>]*>\s*|\]>\s*)*<(?:owl:)?Ontology\b": "OWL/XML",
 }
 _BATCH = 100_000
 # The parser gives `[]` a name like this, which would change from run to run.
 _RANDOM_NAME = re.compile("[0-9a-f]{20,32}")
 
 
-def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
+def read_rdf(source: str | os.PathLike, *, literals: bool) -> TextTable:
     """Head, relation and tail columns. Graph names are ignored.
 
     An IRI's label is the IRI, whole and without brackets. A literal's is its
@@ -46,10 +55,10 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
     tally: Counter[str] = Counter()
     batches: list[list[pa.Array]] = []
     with opening(source) as path, pa.input_stream(path) as stream:
-        form = getattr(ox.RdfFormat, FORMATS[suffix(path)])
-        may_be_anonymous = form not in (ox.RdfFormat.N_TRIPLES, ox.RdfFormat.N_QUADS)
         with pa.input_stream(path) as again:
             top = again.read(4096)
+        form = getattr(ox.RdfFormat, _format(path, top.removeprefix(codecs.BOM_UTF8)))
+        may_be_anonymous = form not in (ox.RdfFormat.N_TRIPLES, ox.RdfFormat.N_QUADS)
         if top.startswith(codecs.BOM_UTF8):
             stream.read(len(codecs.BOM_UTF8))
         scope = f"{zlib.crc32(top):08x}"  # Keeps apart the `[]` of different files.
@@ -89,7 +98,9 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
 
     columns = tuple(pa.concat_arrays(cells) for cells in zip(*batches, strict=True))
     count = len(columns[0])
-    table = Table(os.fspath(source), columns, None, np.arange(1, count + 1), "triple")
+    table = TextTable(
+        os.fspath(source), columns, None, np.arange(1, count + 1), "triple"
+    )
     table = table.noting(
         f"{counted(tally['read'], 'triple')} in {form.name}, "
         f"with {counted(len(blanks), 'blank node')}."
@@ -102,6 +113,22 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> Table:
     if skipped := tally["read"] - count:
         return table.noting(f"skipped {counted(skipped, 'triple')} with a literal.")
     return table
+
+
+def _format(path: Path, top: bytes) -> str:
+    """An .owl file may be in any of several syntaxes."""
+    form = FORMATS[suffix(path)]
+    if form != "RDF_XML":
+        return form
+    for start, name in _OTHER_OWL.items():
+        if re.search(start, top):
+            raise JaxkgError(
+                f"{path} is in {name}, and jaxkg reads OWL only as RDF. Save it as "
+                "Turtle in Protégé, or run: robot convert --input "
+                f"{shlex.quote(path.name)} --output ontology.ttl"
+            )
+    is_turtle = re.match(rb"(?i)(?:\s|#.*\n)*+@?(?:prefix|base)\s", top)
+    return "TURTLE" if is_turtle else form
 
 
 def _parse(stream: Any, form: Any) -> Any:

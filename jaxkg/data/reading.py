@@ -1,85 +1,152 @@
-"""Reading further triples in the way that a run's own file was read."""
+"""Reads further triples for a trained run, in the way that its own file was read."""
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Int
 
 from jaxkg.config.data import DataSettings
 from jaxkg.config.settings import Settings
-from jaxkg.data.arrays import indices, numbers, strings
+from jaxkg.data.arrays import indices, repeated
+from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.data.triples import LabelledTriples, read_triples, unknown_to
-from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.data.delimited import delimiter_named
+from jaxkg.data.files import suffix
+from jaxkg.data.layouts import Layout
+from jaxkg.data.nodes import separate_ids
+from jaxkg.data.tables import TextTable
+from jaxkg.data.triples import EDGES, LabelledTriples, read_triples
+from jaxkg.data.vocabulary import Vocabulary, looked_up
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
+Purpose = Literal["query", "evaluate", "update"]
+
 
 def read_like_training(
-    source: Any, dataset: Dataset, trained_with: DataSettings, given: Mapping[str, Any]
+    source: Any,
+    dataset: Dataset,
+    trained_with: DataSettings,
+    given: Mapping[str, Any],
+    purpose: Purpose = "query",
 ) -> LabelledTriples:
-    """Reads a file in the training file's layout, or else as a plain file.
-
-    Of the two readings, the one with more of the run's relations wins. `given`
-    settings apply to both. A list of tuples is always (head, relation, tail).
-    """
+    """`read_for_run` with the user's `given` settings. It prints the notes."""
     if isinstance(source, LabelledTriples):
         return source
-    plain = DataSettings(literals=trained_with.literals)
-    layouts = [plain]
-    if not isinstance(source, list | tuple):
-        columns, delimiter = trained_with.columns, trained_with.delimiter
-        layouts[:0] = [
-            dataclasses.replace(plain, columns=chosen, delimiter=between)
-            for chosen in (columns, None)
-            for between in (delimiter, None)
-        ]
-    readings, errors = [], []
-    for layout in dict.fromkeys(Settings(data=x).updated(given).data for x in layouts):
-        try:
-            triples = _read(source, dataset, layout)
-        except JaxkgError as error:
-            errors.append(error)
-            continue
-        by_name = layout.columns and not "".join(layout.columns).isdecimal()
-        fit = np.mean(looked_up(dataset.relations, triples.relations) >= 0)
-        readings.append(((fit, bool(by_name or triples.relation_is_named)), triples))
-        if fit == 1 and (by_name or not triples.header):
-            break
-    if not readings:
-        raise errors[0]
-    triples = max(readings, key=lambda reading: reading[0])[1]
+    inherited = DataSettings(
+        literals=trained_with.literals,
+        truth="none" if trained_with.truth == "none" else None,
+    )
+    settings = Settings(data=inherited).updated(given).data
+    layout = dataset.layout or _layout_from(trained_with)
+    triples = read_for_run(source, dataset, settings, layout, purpose)
     for note in triples.notes[1:]:  # The first only names the format.
         say(note)
     return triples
 
 
-def _read(source: Any, dataset: Dataset, settings: DataSettings) -> LabelledTriples:
-    """The run's labels tell a header from a fact better than any list of names."""
+def read_for_run(
+    source: Any,
+    dataset: Dataset,
+    settings: DataSettings,
+    layout: Layout | None,
+    purpose: Purpose,
+) -> LabelledTriples:
+    """Parses a source once, and lets the dataset's labels settle any doubt.
+
+    Without a header, the columns are as in `layout` or in the usual order, whichever
+    has more of the dataset's labels. A list of tuples is always in the usual order.
+
+    Args:
+        purpose: A "query" keeps every row. To "evaluate", false statements are left
+            out. An "update" marks them, and takes no row for a header only because its
+            labels are new.
+    """
+    entities, relations = dataset.entities, dataset.relations
+
+    def known(row: Sequence[str]) -> np.ndarray:
+        return (entities.ids(row) >= 0) | (relations.ids(row) >= 0)
+
+    def fit(table: TextTable, places: Sequence[int]) -> float:
+        sides = (entities, relations, entities) if len(places) == 3 else [entities] * 2
+        cells = (pc.utf8_trim_whitespace(table.columns[at][:1000]) for at in places)
+        return sum(map(lambda *pair: (looked_up(*pair) >= 0).sum(), sides, cells))
+
+    if purpose == "query":
+        settings = dataclasses.replace(settings, truth="none")
     in_file = isinstance(source, str | os.PathLike)
-    stranger = unknown_to(dataset.entities, dataset.relations) if in_file else None
-    undecided, triples = settings.header is None, None
-    try:
-        triples = read_triples(source, settings, is_stranger=stranger)
-    except JaxkgError as error:
-        failure = error
-    cells = [] if triples is None else list(triples.header or ())
-    if undecided and (triples is None or (dataset.relations.ids(cells) >= 0).any()):
-        with contextlib.suppress(JaxkgError):
-            whole = read_triples(source, dataclasses.replace(settings, header=False))
-            first = [whole.heads[0].as_py(), whole.tails[0].as_py()]
-            ends = [label for label in first if label != "?"]
-            if ends and (dataset.entities.ids(ends) >= 0).all():
-                return whole
-    if triples is None:
-        raise failure
+    asks_graph = in_file and purpose != "update"
+    triples = read_triples(
+        source,
+        settings,
+        expected=dataclasses.replace(EDGES, known=known if asks_graph else None),
+        like=None if isinstance(source, list | tuple) else layout,
+        fit=fit,
+    )
+    triples = without_escapes(triples, source, dataset)
+    if triples.layout and len(triples.layout.columns) == 2:
+        triples = _with_the_only_relation(triples, relations)
+    typed_ids = bool(layout and layout.typed_ids)
+    (triples,), _ = separate_ids([triples], entities, typed_ids)
+    if purpose == "evaluate" and not len(triples := triples.facts()):
+        raise JaxkgError(f"{source} has only false statements, and no fact to rank.")
     return triples
+
+
+def _layout_from(settings: DataSettings) -> Layout:
+    """A run of format 1 has no stored layout, only the flags that chose it."""
+    columns = settings.columns or ()
+    delimiter = settings.delimiter and delimiter_named(settings.delimiter)
+    if not all(map(str.isdecimal, columns)):
+        return Layout([*range(len(columns))], columns, True, delimiter)
+    first = 0 if "0" in columns else 1
+    return Layout([int(place) - first for place in columns], delimiter=delimiter)
+
+
+def _with_the_only_relation(
+    triples: LabelledTriples, relations: Vocabulary
+) -> LabelledTriples:
+    if looked_up(relations, triples.relations[:1])[0] >= 0:
+        return triples
+    if len(relations) > 1:
+        raise JaxkgError(
+            f"{triples.where(0)}: found a head and a tail but no relation, and the run "
+            f"has {len(relations):,}. Add a column of relations, or name it with "
+            "--data.columns."
+        )
+    only = repeated(relations.take([0])[0], len(triples))
+    return dataclasses.replace(triples, relations=only)
+
+
+def without_escapes(
+    triples: LabelledTriples, source: Any, dataset: Dataset | None = None
+) -> LabelledTriples:
+    """Our CSV files put an apostrophe before what a spreadsheet would run: '-5.
+
+    It goes if the file has our header or the dataset has the bare label, unless the
+    dataset has the label as it is.
+    """
+    if not isinstance(source, str | os.PathLike) or suffix(Path(source)) != ".csv":
+        return triples
+    is_ours = triples.layout is not None and tuple(triples.layout.names) == ROLES
+    columns = {}
+    for name in ("heads", "relations", "tails"):
+        cells = getattr(triples, name)
+        if not pc.starts_with(cells, "'").true_count:
+            continue
+        bare = pc.replace_substring_regex(cells, r"^'(\s*[=+@-])", r"\1")
+        goes = np.full(len(cells), is_ours)
+        if dataset is not None:
+            labels = dataset.relations if name == "relations" else dataset.entities
+            goes = (labels.ids(cells) < 0) & (goes | (labels.ids(bare) >= 0))
+        chosen = indices(np.arange(len(cells)) + len(cells) * goes)
+        columns[name] = pa.concat_arrays([cells, bare]).take(chosen)
+    return dataclasses.replace(triples, **columns)
 
 
 def ids_of(dataset: Dataset, triples: LabelledTriples) -> Triples:
@@ -87,16 +154,3 @@ def ids_of(dataset: Dataset, triples: LabelledTriples) -> Triples:
     ends = looked_up(dataset.entities, pa.concat_arrays([triples.heads, triples.tails]))
     heads, tails = ends.reshape(2, -1)
     return np.stack([heads, looked_up(dataset.relations, triples.relations), tails], 1)
-
-
-def looked_up(vocabulary: Vocabulary, labels: pa.Array) -> Int[np.ndarray, " labels"]:
-    """The id of each label, or of a name that only one label has; else -1."""
-    ids = vocabulary.ids(labels)
-    missing = np.flatnonzero(ids < 0)
-    if vocabulary.names is not None and len(missing):
-        wanted = strings(labels).take(indices(missing))
-        named = Vocabulary(vocabulary.names).ids(wanted)
-        codes = numbers(pc.dictionary_encode(vocabulary.names).indices)
-        alone = np.bincount(codes)[codes[named]] == 1
-        ids[missing] = np.where(alone, named, -1)
-    return ids

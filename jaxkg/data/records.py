@@ -5,7 +5,7 @@ import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,12 @@ from jaxkg.data.delimited import read_utf8
 from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
 
+# A cell that is a list has this before each item. No text file may hold it.
+ITEM = "\0"
+_MOST_DEPTH = 32
+# Where a JSON document that is one object keeps its rows.
+_ROW_LISTS = ("edges", "links", "relationships", "triples", "facts", "rows", "data")
+
 
 @dataclass
 class Grid:
@@ -29,7 +35,14 @@ class Grid:
     unit: str
     form: str  # How the source was read, in words.
     titles: list[list[str]] = field(default_factory=list)
+    delimiter: str | None = None
     may_have_titles: bool = False
+
+    @property
+    def has_lists(self) -> bool:
+        return self.delimiter is None and any(
+            pc.starts_with(column, ITEM).true_count for column in self.columns
+        )
 
 
 def from_memory(source: Any) -> tuple[str, Grid]:
@@ -46,7 +59,7 @@ def from_memory(source: Any) -> tuple[str, Grid]:
         return "the table", _from_columns(table.columns, header, "in memory")
     if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
         rows = list(source)
-        return "the list", _from_rows(rows, range(1, len(rows) + 1), "row", "in memory")
+        return "the list", from_rows(rows, range(1, len(rows) + 1), "row", "in memory")
     raise JaxkgError(
         f"Cannot read data from a {type(source).__name__}. Give a path, a DataFrame, "
         "an Arrow table or a list of tuples."
@@ -63,37 +76,50 @@ def _read_parquet(path: Path) -> Grid:
     return _from_columns(table.columns, tuple(table.column_names), "Parquet")
 
 
-def _read_spreadsheet(path: Path) -> Grid:
-    """Reads the visible sheet with most rows; others tend to be covers and notes."""
+def read_sheets(path: Path) -> dict[str, Grid]:
+    """A workbook's visible sheets that are not empty, by name."""
     import python_calamine as calamine
 
     try:
         with calamine.CalamineWorkbook.from_path(path) as book:
-            sheets = [
-                book.get_sheet_by_name(sheet.name)
+            sheets = {
+                sheet.name: book.get_sheet_by_name(sheet.name).to_python(False)
                 for sheet in book.sheets_metadata
                 if sheet.visible == calamine.SheetVisibleEnum.Visible
                 and sheet.typ == calamine.SheetTypeEnum.WorkSheet
-            ]
-            sheets = [sheet for sheet in sheets if sheet.height]
-            if not sheets:
-                raise JaxkgError(f"{path} is empty.")
-            sheet = max(sheets, key=lambda sheet: sheet.height)
-            rows = sheet.to_python(skip_empty_area=False)
+            }
     except calamine.CalamineError as error:
         raise JaxkgError(f"{path} cannot be read as a spreadsheet: {error}") from error
-    form = f"sheet {sheet.name!r}"
-    if others := [repr(other.name) for other in sheets if other is not sheet]:
-        form += f" (the longest; not {', '.join(others)})"
-    grid = _from_rows(rows, range(1, len(rows) + 1), "row", form)
-    grid.may_have_titles = True
+    grids = {
+        name: from_rows(rows, range(1, len(rows) + 1), "row", f"sheet {name!r}")
+        for name, rows in sheets.items()
+        if rows
+    }
+    if not grids:
+        raise JaxkgError(f"{path} is empty.")
+    return {name: replace(grid, may_have_titles=True) for name, grid in grids.items()}
+
+
+def _read_spreadsheet(path: Path) -> Grid:
+    """Reads the sheet with most rows; others tend to be covers and notes."""
+    sheets = read_sheets(path)
+    grid = sheets.pop(max(sheets, key=lambda name: len(sheets[name].lines)))
+    if sheets:
+        grid.form += f" (the longest; not {', '.join(map(repr, sheets))})"
     return grid
 
 
 def _read_json(path: Path) -> Grid:
     """JSON Lines, or one JSON list of rows. Numbers keep their spelling."""
     content, encoding = read_utf8(path)
-    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+
+    def decode(text: str) -> Any:
+        try:
+            return decoder.decode(text)
+        except RecursionError:
+            raise JaxkgError(f"{path} is nested too deeply to be a table.") from None
+
     lines, rows = [], []
     for number, line in enumerate(content.splitlines(), 1):
         try:
@@ -109,9 +135,12 @@ def _read_json(path: Path) -> Grid:
                 raise _bad_json(path, whole.lineno, whole) from whole
             break
     only = rows[0] if len(rows) == 1 else None
+    if isinstance(only, dict):
+        lists = (only.get(key) for key in _ROW_LISTS)
+        only = next((rows for rows in lists if isinstance(rows, list)), None)
     if isinstance(only, list) and all(isinstance(row, list | dict) for row in only):
-        return _from_rows(only, range(1, len(only) + 1), "row", f"JSON in {encoding}")
-    return _from_rows(rows, lines, "line", f"JSON Lines in {encoding}")
+        return from_rows(only, range(1, len(only) + 1), "row", f"JSON in {encoding}")
+    return from_rows(rows, lines, "line", f"JSON Lines in {encoding}")
 
 
 def _bad_json(path: Path, line: int, error: json.JSONDecodeError) -> JaxkgError:
@@ -125,9 +154,10 @@ READERS: dict[str, Callable[[Path], Grid]] = {
 }
 
 
-def _from_rows(rows: list[Any], lines: Sequence[int], unit: str, form: str) -> Grid:
+def from_rows(rows: list[Any], lines: Sequence[int], unit: str, form: str) -> Grid:
     header = None
     if rows and all(isinstance(row, Mapping) for row in rows):
+        rows = [_flattened(row) for row in rows]
         keys = list(dict.fromkeys(key for row in rows for key in row))
         header = tuple(map(str, keys))
         cells: Iterable = ([row.get(key) for row in rows] for key in keys)
@@ -140,6 +170,20 @@ def _from_rows(rows: list[Any], lines: Sequence[int], unit: str, form: str) -> G
         retyped += sum(not isinstance(cell, str | None) for cell in column)
         columns.append(strings(map(_text, column)))
     return Grid(columns, header, np.array(lines), unit, form + _retyped(retyped))
+
+
+def _flattened(row: Mapping, depth: int = 0) -> Mapping:
+    """{"start": {"id": 7}} becomes {"start.id": 7}."""
+    if depth > _MOST_DEPTH or not any(isinstance(v, dict) for v in row.values()):
+        return row
+    flat: dict = {}
+    for key, value in row.items():
+        if isinstance(value, dict):
+            inner = _flattened(value, depth + 1)
+            flat |= {f"{key}.{name}": cell for name, cell in inner.items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def _from_series(series: Any) -> pa.Array:
@@ -168,10 +212,14 @@ def _retyped(count: int) -> str:
     return f" ({counted(count, 'typed cell')} read as text)" if count else ""
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, depth: int = 0) -> str:
     """A cell as a spreadsheet shows it: 7 and not 7.0, a date with no midnight."""
     if isinstance(cell, str):
         return cell
+    if depth > _MOST_DEPTH:
+        raise JaxkgError(f"A cell has lists nested over {_MOST_DEPTH} deep.")
+    if isinstance(cell, list | tuple | set | np.ndarray):
+        return ITEM + ITEM.join(_text(item, depth + 1) for item in cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     if isinstance(cell, float | np.floating):

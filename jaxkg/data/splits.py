@@ -4,6 +4,7 @@ Each triple gets a random priority, and the lowest are held out. Triples that mu
 together get the same one, and those that must stay in training get the highest.
 """
 
+import itertools
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from jaxtyping import Bool, UInt64
 
 from jaxkg.config.data import DataSettings
-from jaxkg.data.arrays import flags, indices
+from jaxkg.data.arrays import blocks, flags, indices
 from jaxkg.data.dataset import Triples
 from jaxkg.data.files import counted
 from jaxkg.data.leaks import mirror_groups
@@ -62,7 +63,7 @@ def split(
         priority = _hashed(groups, seed)
         priority[~eligible] = _STAYS
         if settings.split == "seen":
-            _keep_every_label(triples, priority)
+            _keep_every_label(triples, priority, wanted)
     priority[priority == priority.max()] = _STAYS  # Training is never left empty.
 
     free = priority[priority != _STAYS]
@@ -105,49 +106,46 @@ def _too_few(possible: int, total: int, kind: str) -> JaxkgError:
 def _hashed(keys: np.ndarray, seed: int) -> Priorities:
     """Hashes keys to priorities by SplitMix64, under which no two collide."""
     priority = keys.astype(np.uint64)
-    priority += np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        priority ^= priority >> np.uint64(shift)
-        priority *= np.uint64(factor)
-    return priority ^ (priority >> np.uint64(31))
+    salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    for rows in blocks(len(keys)):
+        block = priority[rows]
+        block += salt
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            block ^= block >> np.uint64(shift)
+            block *= np.uint64(factor)
+        block ^= block >> np.uint64(31)
+    return priority
 
 
-def _keep_every_label(triples: Triples, priority: Priorities) -> None:
-    """Keeps one triple of each entity and relation in training: its highest."""
-    heads, relations, tails = np.ascontiguousarray(triples.T)
+def _keep_every_label(triples: Triples, priority: Priorities, wanted: int) -> None:
+    """Keeps one triple of each entity and relation in training: its highest.
+
+    Only the lowest triples can be held out, so a label with a higher one is safe. That
+    spares a large graph most of the work.
+    """
     size = int(triples.max()) + 1
-
-    def extreme(pick: np.ufunc, start: int, *columns: np.ndarray) -> Priorities:
-        found = np.full(size, start, np.uint64)
-        for column in columns:
-            pick.at(found, column, priority)
-        return found
-
-    def keep(rows: Mask) -> None:
-        # A group's triples share their entities but not their relation, so find the
-        # rest of each group by its priority.
-        priority[
-            flags(pc.is_in(indices(priority), indices(np.unique(priority[rows]))))
-        ] = _STAYS
-
-    # A label's only triple stays first, so that its other labels need no second one.
-    alone = extreme(np.minimum, int(_STAYS), heads, tails)
-    alone = alone == extreme(np.maximum, 0, heads, tails)
-    priority[alone.take(heads) | alone.take(tails)] = _STAYS
-    highest = extreme(np.maximum, 0, relations)
-    alone = (extreme(np.minimum, int(_STAYS), relations) == highest) & (
-        highest < _STAYS
-    )
-    if alone.any():
-        keep(alone.take(relations))
-
-    highest = extreme(np.maximum, 0, heads, tails)
-    priority[(highest.take(heads) == priority) | (highest.take(tails) == priority)] = (
-        _STAYS
-    )
-    highest = extreme(np.maximum, 0, relations)
-    if (rows := (highest.take(relations) == priority) & (priority < _STAYS)).any():
-        keep(rows)
+    for share in (min(10 * wanted / len(triples), 1), 1):
+        is_low = priority <= np.uint64(min(int(share * 2**64), int(_STAYS)))
+        low, values = triples[is_low], priority[is_low]
+        sides = []
+        for columns in (slice(0, 3, 2), slice(1, 2)):
+            counts = (
+                np.bincount(rows[:, columns].ravel(), minlength=size)
+                for rows in (triples, low)
+            )
+            sides.append((low[:, columns], np.equal(*counts)))
+        # A label's only triple stays first, so that its other labels need no second.
+        for only, (labels, at_risk) in itertools.product((True, False), sides):
+            lowest, highest = np.full(size, _STAYS), np.zeros(size, np.uint64)
+            for column in labels.T:
+                np.minimum.at(lowest, column, values)
+                np.maximum.at(highest, column, values)
+            kept = highest[at_risk & (lowest == highest if only else lowest <= highest)]
+            # A whole group shares its priority, and so stays together.
+            values[flags(pc.is_in(indices(values), indices(kept)))] = _STAYS
+        if share == 1 or np.sum(values < _STAYS) > 2 * wanted:
+            priority[is_low] = values
+            return
 
 
 def _by_entity(triples: Triples, eligible: Mask, part: int, seed: int) -> Priorities:

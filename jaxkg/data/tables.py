@@ -1,29 +1,23 @@
-"""The one reader for any table of strings: triples, text, classes and queries."""
+"""A table as columns of text, with the line that each row came from."""
 
-import os
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxkg.data import delimited, records
+from jaxkg.data import records
 from jaxkg.data.arrays import flags, indices, may_be_padded, numbers, strings
-from jaxkg.data.files import counted, opening, suffix
+from jaxkg.data.files import counted
+from jaxkg.data.layouts import ID_ENDINGS, NAME_ENDINGS, plain
 from jaxkg.errors import JaxkgError, suggestion
-
-# Given a row and those below it, says whether the row names the columns.
-HeaderTest = Callable[[list[str], list[list[str]]], bool]
 
 MOST_LABEL_BYTES = 65_536
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TextTable:
     """Columns of text, with "" for an empty cell, and the line of each row."""
 
     source: str
@@ -32,6 +26,8 @@ class Table:
     lines: np.ndarray
     unit: str = "line"
     notes: tuple[str, ...] = ()  # The first says how the source was read.
+    delimiter: str | None = None
+    has_lists: bool = False  # Some cells are lists, spelled as `records.ITEM` says.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -42,15 +38,38 @@ class Table:
     def row(self, row: int) -> list[str]:
         return [column[row].as_py() for column in self.columns]
 
-    def noting(self, note: str) -> "Table":
+    def name(self, place: int) -> str:
+        """A column, as messages call it."""
+        return repr(self.header[place]) if self.header else f"column {place + 1}"
+
+    def sample(self, place: int, filled: bool = False) -> list[str]:
+        """Up to 200 trimmed cells from all over a column, or from its filled cells."""
+        cells = self.columns[place]
+        if filled:
+            cells = cells.take(
+                indices(np.flatnonzero(numbers(pc.binary_length(cells))))
+            )
+        rows = np.arange(0, len(cells), len(cells) // 200 + 1)
+        return [cell.strip() for cell in cells.take(indices(rows)).to_pylist()]
+
+    def filled_columns(self) -> list[int]:
+        """The columns that are not wholly blank."""
+        return [
+            place
+            for place, column in enumerate(self.columns)
+            if column[0].as_py().strip()
+            or pc.match_substring_regex(column, r"\S").true_count
+        ]
+
+    def noting(self, note: str) -> "TextTable":
         return replace(self, notes=(*self.notes, f"{self.source}: {note}"))
 
-    def keeping(self, rows: np.ndarray) -> "Table":
+    def keeping(self, rows: np.ndarray) -> "TextTable":
         chosen = indices(np.flatnonzero(rows))
         columns = tuple(column.take(chosen) for column in self.columns)
         return replace(self, columns=columns, lines=self.lines[rows])
 
-    def with_first_row_as_header(self) -> "Table":
+    def with_first_row_as_header(self) -> "TextTable":
         header = tuple(cell.strip() for cell in self.row(0))
         columns = tuple(column[1:] for column in self.columns)
         return replace(self, columns=columns, header=header, lines=self.lines[1:])
@@ -74,6 +93,13 @@ class Table:
                 return header.index(name)
         return None
 
+    def beside(self, place: int, endings: Sequence[str]) -> int | None:
+        """The column that describes another, as `x_type` does `x_id`."""
+        name = plain(self.header[place]) if self.header else ""
+        stems = (name.removesuffix(ending) for ending in (*ID_ENDINGS, *NAME_ENDINGS))
+        found = self.find(*(s + e for s in dict.fromkeys(stems) if s for e in endings))
+        return None if found == place else found
+
     def choose(self, wanted: Sequence[str]) -> list[int]:
         """Columns by name or position. Positions start at 1, unless one is 0."""
         wanted = [str(name).strip() for name in wanted]
@@ -89,7 +115,7 @@ class Table:
             places.append(place)
         return places
 
-    def trimmed(self, places: Iterable[int]) -> "Table":
+    def trimmed(self, places: Iterable[int]) -> "TextTable":
         """Removes spaces around the cells of these columns, and counts the cells."""
         columns, count = list(self.columns), 0
         for place in (place for place in places if may_be_padded(columns[place])):
@@ -100,6 +126,35 @@ class Table:
         table = replace(self, columns=tuple(columns))
         note = f"trimmed spaces around {counted(count, 'field')}."
         return table.noting(note) if count else self
+
+    def items(self, place: int) -> tuple[pa.Array, np.ndarray]:
+        """The items of a column's lists, and the row of each. A plain cell is one."""
+        cells = self.columns[place]
+        lists = pc.split_pattern(cells, records.ITEM)
+        items, rows = strings(lists.flatten()), numbers(pc.list_parent_indices(lists))
+        is_list = flags(pc.starts_with(cells, records.ITEM))[rows]
+        kept = np.flatnonzero(~is_list | (numbers(pc.binary_length(items)) > 0))
+        return items.take(indices(kept)), rows[kept]
+
+    def first_items(self, place: int) -> pa.Array:
+        """A column with each list cut to its first item."""
+        if not self.has_lists:
+            return self.columns[place]
+        return pc.replace_substring_regex(
+            self.columns[place], r"(?s)^\x00([^\x00]*).*", r"\1"
+        )
+
+    def with_a_row_for_each_item(self, places: Iterable[int]) -> "TextTable":
+        table = self
+        for place in places if self.has_lists else ():
+            items, rows = table.items(place)
+            columns = [column.take(indices(rows)) for column in table.columns]
+            columns[place] = items
+            table = replace(table, columns=tuple(columns), lines=table.lines[rows])
+        if not len(table):
+            raise JaxkgError(f"{self.source} has only empty lists.")
+        note = f"read lists item by item, which gives {counted(len(table), 'row')}."
+        return table if len(table) == len(self) else table.noting(note)
 
     def labels(self, place: int, role: str) -> pa.Array:
         """A column in which no cell is empty or too long."""
@@ -115,153 +170,10 @@ class Table:
                 f"{self.where(lengths.argmax())}: the {role} has {lengths.max():,} "
                 f"bytes, and a label may have at most {MOST_LABEL_BYTES:,}."
             )
+        if self.has_lists:
+            is_list = flags(pc.starts_with(self.columns[place], records.ITEM))
+            if is_list.any():
+                raise JaxkgError(
+                    f"{self.where(is_list.argmax())}: the {role} is a list. Give one."
+                )
         return self.columns[place]
-
-
-def plain(name: str) -> str:
-    """A column's name without case, spacing or punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
-
-
-def read_table(
-    source: Any,
-    *,
-    least_columns: int,
-    is_header: HeaderTest,
-    header: bool | None = None,
-    delimiter: str | None = None,
-) -> Table:
-    """Reads a file, a DataFrame, an Arrow table, or a list of tuples or dicts.
-
-    Title rows, blank rows and repeated headers are skipped and counted. Cells are
-    left as they are: see `Table.trimmed` and `Table.labels`.
-
-    Args:
-        least_columns: A table with fewer is refused. It also guides the delimiter.
-        is_header: Recognises the header row, unless `header` settles the matter.
-        header: Whether the first row names the columns.
-        delimiter: The character between fields, or its name.
-    """
-    if header is False:
-        is_header = lambda row, below: False  # noqa: E731
-    if not isinstance(source, str | os.PathLike):
-        name, grid = records.from_memory(source)
-    else:
-        name = os.fspath(source)
-        with opening(source) as path:
-            if path.is_file() and not path.stat().st_size:
-                raise JaxkgError(f"{path} is empty.")
-            if reader := records.READERS.get(suffix(path)):
-                grid = reader(path)
-            else:
-                grid = _read_text(path, delimiter, least_columns, is_header)
-    table = Table(name, tuple(grid.columns), grid.header, grid.lines, grid.unit)
-    if not table.columns or not len(table):
-        raise JaxkgError(f"{name} is empty.")
-
-    titles = grid.titles
-    if grid.may_have_titles:
-        top = [table.row(row) for row in range(min(len(table), 200))]
-        start = _start(top, is_header)
-        titles = [row for row in top[:start] if _filled(row)]
-        table = table.keeping(np.arange(len(table)) >= start)
-    table, blank = _without_blank_rows(table)
-    if table.header is None and len(table):
-        first, *below = (table.row(row) for row in range(min(len(table), 200)))
-        if header or is_header(first, below):
-            table = table.with_first_row_as_header()
-
-    table = table.noting(f"{counted(len(table), 'row')}, {grid.form}.")
-    if titles:
-        shown = " ".join(titles[0]).strip()[:60]
-        table = table.noting(
-            f"skipped {counted(len(titles), 'title row')} ({shown!r})."
-        )
-    if blank:
-        table = table.noting(f"skipped {counted(blank, 'blank row')}.")
-    table = _without_repeated_headers(table)
-    if not len(table):
-        raise JaxkgError(
-            f"{name} has a header but no rows." if table.header else f"{name} is empty."
-        )
-    if len(table.columns) < least_columns:
-        raise JaxkgError(
-            f"{table.where(0)}: found {counted(len(table.columns), 'column')} "
-            f"({table.describe_columns()}), but at least {least_columns} are needed. "
-            "If another character separates the fields, pass --data.delimiter."
-        )
-    return table
-
-
-def _read_text(
-    path: Path, delimiter: str | None, least: int, is_header: HeaderTest
-) -> records.Grid:
-    content, encoding = delimited.read_utf8(path)
-    delimited.check_row_sizes(path, content)
-    delimiter = delimited.choose_delimiter(path, content, delimiter, least)
-    if not (top := delimited.first_rows(content, delimiter)):
-        raise JaxkgError(f"{path} is empty.")
-    start = _start(top, is_header) if least > 1 else 0
-    width = max(1, delimited.usual(len(row) for row in top[start:] if _filled(row)))
-    if is_header(top[start], top[start + 1 :]):
-        width = max(width, len(top[start]))
-    form = f"{delimited.NAMES.get(delimiter, delimiter)}-separated {encoding}"
-    quoting = delimited.has_quoted_fields(content, delimiter)
-    if quoting and delimiter == "\t":
-        form += " with quoted fields"
-    columns, lines = delimited.read_columns(
-        path, content, delimiter, skip=start, width=width, quoting=quoting
-    )
-    titles = [row for row in top[:start] if _filled(row)]
-    return records.Grid(columns, None, lines, "line", form, titles)
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _start(rows: list[list[str]], is_header: HeaderTest) -> int:
-    """The first row that is no title. A faulty row of data must not pass for one."""
-    counts = [_filled(row) for row in rows]
-    full = delimited.usual(counts[len(rows) // 2 :]) or max(counts)
-    for start, row in enumerate(rows[:30]):
-        set_apart = start > 0 and not counts[start - 1]
-        if (set_apart or max(counts[:start], default=0) < full) and is_header(
-            row, rows[start + 1 :]
-        ):
-            return start
-    for start, row in enumerate(rows[:-1]):
-        is_remark = counts[start] == 1 or "".join(row).lstrip().startswith("#")
-        is_title = counts[start] < full and (is_remark or not counts[start + 1])
-        if counts[start] and not is_title:
-            return start
-    return len(rows) - 1 if counts[-1] else 0
-
-
-def _without_blank_rows(table: Table) -> tuple[Table, int]:
-    """Also gives the number of blank rows, apart from those that end the file."""
-    rows = None  # Those that are blank so far; None is all of them.
-    for column in table.columns:
-        cells = column if rows is None else column.take(indices(rows))
-        empty = numbers(pc.binary_length(cells)) == 0
-        blank = np.flatnonzero(empty | flags(pc.utf8_is_space(cells)))
-        rows = blank if rows is None else rows[blank]
-    if rows is None or not len(rows):
-        return table, 0
-    kept = np.ones(len(table), bool)
-    kept[rows] = False
-    last = np.flatnonzero(kept).max(initial=0)
-    return table.keeping(kept), int((rows < last).sum())
-
-
-def _without_repeated_headers(table: Table) -> Table:
-    """Files joined end to end repeat their header."""
-    if table.header is None or len(table.columns) == 1:
-        return table
-    repeats = np.ones(len(table), bool)
-    for name, column in zip(table.header, table.columns, strict=True):
-        repeats &= flags(pc.is_in(pc.utf8_trim(column, " \ufeff"), strings([name])))
-        if not repeats.any():
-            return table
-    note = f"skipped {counted(int(repeats.sum()), 'repeated header')}."
-    return table.keeping(~repeats).noting(note)

@@ -1,34 +1,31 @@
-"""Labelled triples from any table or RDF file, in the order given."""
+"""Labelled triples from any table, graph file or RDF file, in the order given."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxkg.config.data import DataSettings
-from jaxkg.data import rdf
-from jaxkg.data.arrays import strings
-from jaxkg.data.columns import (
-    ROLES,
-    could_be_names,
-    find_columns,
-    is_header,
-    named_columns,
-    used_columns,
-)
+from jaxkg.data import graph_files, headers, layouts, rdf, truth
+from jaxkg.data.arrays import indices, numbers, repeated
+from jaxkg.data.columns import chosen_columns, columns_by_order, named_columns
 from jaxkg.data.files import counted, suffix
-from jaxkg.data.tables import Table, plain, read_table
+from jaxkg.data.headers import Expected
+from jaxkg.data.layouts import Layout
+from jaxkg.data.table_files import read_table
+from jaxkg.data.tables import TextTable
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 
-StrangerTest = Callable[[Table, list[int]], bool]
-
-_LIST_NAMES = ("id", "entity", "entities", "label", "name", "candidate", "candidates")
+ONLY_RELATION = "linked_to"  # For edge lists that name none.
+EDGES = Expected(
+    least_columns=2, roles=layouts.TRIPLES, sure=layouts.SURE_RELATIONS, is_edges=True
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +35,31 @@ class LabelledTriples:
     tails: pa.Array
     notes: tuple[str, ...]
     where: Callable[[int], str]  # A row's place, as in "facts.csv, line 12".
-    header: tuple[str, ...] | None = None
-    columns: tuple[int, ...] | None = None  # Those that we picked, if the user did not.
-    relation_is_named: bool = False  # The header has a usual name for that column.
+    layout: Layout | None = None  # None unless they came from a table.
+    is_false: np.ndarray | None = None  # The rows that the file marks as false.
+    # "names" and "types" that the rows give: those of all heads, then of all tails.
+    details: dict[str, pa.Array] = field(default_factory=dict)
+    ends_are_ids: bool = True  # Names are not told apart by their types.
+    nodes: Vocabulary | None = None  # Entities that the file describes on their own.
 
     def __len__(self) -> int:
         return len(self.heads)
+
+    def keeping(self, rows: np.ndarray) -> "LabelledTriples":
+        kept, both = np.flatnonzero(rows), indices(np.flatnonzero(np.tile(rows, 2)))
+        return replace(
+            self,
+            heads=self.heads.take(indices(kept)),
+            relations=self.relations.take(indices(kept)),
+            tails=self.tails.take(indices(kept)),
+            where=lambda row: self.where(kept[row]),
+            is_false=None,
+            details={name: cells.take(both) for name, cells in self.details.items()},
+        )
+
+    def facts(self) -> "LabelledTriples":
+        """Without the false statements."""
+        return self if self.is_false is None else self.keeping(~self.is_false)
 
 
 def read_triples(
@@ -51,82 +67,173 @@ def read_triples(
     settings: DataSettings,
     *,
     trim: bool = True,
-    is_stranger: StrangerTest | None = None,
+    expected: Expected = EDGES,
+    like: Layout | None = None,
+    fit: Callable[[TextTable, Sequence[int]], float] | None = None,
 ) -> LabelledTriples:
-    """Reads a path, a DataFrame, an Arrow table or a list of tuples.
+    """Reads a path, a DataFrame, an Arrow table or a list of tuples, once.
 
     Args:
         trim: Whether spaces around labels are removed.
-        is_stranger: Given the table and its three columns, says whether the first
-            row is a header with unusual names. For a trained run, see `unknown_to`.
+        expected: How a header is recognised.
+        like: An earlier file's layout, which this one may share.
+        fit: Rates a choice of columns, where `like` and the usual order differ.
     """
-    if isinstance(source, str | os.PathLike) and suffix(Path(source)) in rdf.FORMATS:
+    nodes = None
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and (reader := graph_files.reader_for(source)):
+        table, nodes = reader(source)
+    elif is_path and suffix(Path(source)) in rdf.FORMATS:
         table = rdf.read_rdf(source, literals=settings.literals)
         heads, relations, tails = table.columns
         return LabelledTriples(heads, relations, tails, table.notes, table.where)
+    else:
+        seen = [like.names] if like and like.names else []
+        table = read_table(
+            source,
+            replace(expected, given=settings.columns or (), seen=seen),
+            header=settings.header,
+            delimiter=settings.delimiter,
+            likely_delimiter=like.delimiter if like else None,
+        )
+    layout = _layout(table, settings.columns, like, fit)
+    export = headers.matching_export(table.header or ())
+    if export and export.node:
+        table, nodes = _without_node_rows(table, export, layout.columns[0])
+    triples = _from_table(table, layout, settings.truth, trim)
+    return replace(triples, nodes=nodes)
 
-    table = read_table(
-        source,
-        least_columns=3,
-        is_header=partial(is_header, given=settings.columns),
-        header=settings.header,
-        delimiter=settings.delimiter,
-    )
-    places = find_columns(table, settings.columns)
+
+def _layout(
+    table: TextTable,
+    given: Sequence[str] | None,
+    like: Layout | None,
+    fit: Callable[[TextTable, Sequence[int]], float] | None,
+) -> Layout:
+    def layout(places: Sequence[int], by_name: bool) -> Layout:
+        return Layout(tuple(places), table.header, by_name, table.delimiter)
+
+    if given:
+        return layout(chosen_columns(table, given), not "".join(given).isdecimal())
+    if like and like.names and all(table.find(n) is not None for n in like.names):
+        return layout([table.find(name) or 0 for name in like.names], True)
+    if named := named_columns(table):
+        return layout(named, True)
+    width, options = len(table.columns), []
+    if like and max(like.columns, default=width) < width:
+        options.append(like.columns)
+    if fit and width == 3:
+        options.insert(0 if like and like.by_name else len(options), (0, 1, 2))
+    if fit and options:
+        return layout(max(options, key=lambda places: fit(table, places)), False)
+    if options and like and not like.by_name and len(table.filled_columns()) < 4:
+        return layout(options[0], False)
+    return layout(columns_by_order(table), False)
+
+
+def _from_table(
+    table: TextTable, layout: Layout, truth_column: str | None, trim: bool
+) -> LabelledTriples:
+    places = list(layout.columns)
+    head, tail = places[0], places[-1]
+    verdict = truth.verdict_column(table, places, truth_column)
+    beside = {
+        detail: [table.beside(end, endings) for end in (head, tail)]
+        for detail, endings in layouts.BESIDE.items()
+    }
+    extra = {at for both in beside.values() for at in both if at is not None} - {
+        *places
+    }
+    table = table.with_a_row_for_each_item(places)
     if trim:
-        table = table.trimmed(places)
-    undecided = table.header is None and settings.header is None and len(table) > 1
-    if undecided and is_stranger and is_stranger(table, places):
-        table = table.with_first_row_as_header().noting(
-            "the first row shares no label with the graph, so it is taken for a "
-            "header. If it is a fact, pass --data.header=false."
-        )
-    if table.header or places != list(range(len(table.columns))):
-        names = [repr(name) for name in table.header or ()]
-        used = ", ".join(names[at] if names else f"column {at + 1}" for at in places)
-        unused = len(table.columns) - 3
+        table = table.trimmed([*places, *extra])
+    table = _noting_columns(table, places, {verdict, *extra})
+
+    details = {}
+    for detail, both in beside.items():
+        cells = [
+            table.first_items(at) if at in extra else _id_space(table, end, detail)
+            for at, end in zip(both, (head, tail), strict=True)
+        ]
+        if any(column is not None for column in cells):
+            blank = repeated("", len(table))
+            details[detail] = pa.concat_arrays([c or blank for c in cells])
+    is_false = None
+    if verdict is not None:
+        is_false = truth.false_rows(table, verdict)
         table = table.noting(
-            f"head, relation and tail are {used}"
-            + (f"; {counted(unused, 'other column')} went unused." if unused else ".")
+            f"{table.name(verdict)} marks {counted(int(is_false.sum()), 'row')} as "
+            "false. They are kept as known negatives, and are never facts."
         )
-    heads, relations, tails = map(table.labels, places, ROLES)
+    names = [layouts.plain(table.header[at]) for at in places] if table.header else [""]
     return LabelledTriples(
-        heads,
-        relations,
-        tails,
+        table.labels(head, "head"),
+        table.labels(places[1], "relation")
+        if len(places) == 3
+        else repeated(ONLY_RELATION, len(table)),
+        table.labels(tail, "tail"),
         table.notes,
         table.where,
-        table.header,
-        columns=None if settings.columns else tuple(places),
-        relation_is_named=not settings.columns and named_columns(table)[1] is not None,
+        layout,
+        is_false,
+        details,
+        ends_are_ids=not names[0].endswith(layouts.NAME_ENDINGS),
     )
+
+
+def _id_space(table: TextTable, end: int, detail: str) -> pa.Array | None:
+    """Neo4j names a column's type in its header, as in ":START_ID(Person)"."""
+    name = table.header[end] if table.header else ""
+    if detail == "types" and ":" in name and name.endswith(")") and "(" in name:
+        return repeated(name[name.rindex("(") + 1 : -1], len(table))
+    return None
+
+
+def _noting_columns(table: TextTable, places: list[int], read: set) -> TextTable:
+    if table.header is None and places == [0, 1, 2] and len(table.columns) == 3:
+        return table
+    roles = "head, relation and tail" if len(places) == 3 else "head and tail"
+    note = f"{roles} are {', '.join(map(table.name, places))}"
+    if len(places) == 2:
+        note += f"; the one relation is called {ONLY_RELATION!r}"
+    if unused := [at for at in range(len(table.columns)) if at not in {*places, *read}]:
+        shown = ", ".join(map(table.name, unused[:8])) + ", ..." * (len(unused) > 8)
+        note += f"; {counted(len(unused), 'other column')} went unused ({shown})"
+    return table.noting(f"{note}.")
+
+
+def _without_node_rows(
+    table: TextTable, export: layouts.Export, head: int
+) -> tuple[TextTable, Vocabulary | None]:
+    """Some exports hold nodes and edges in one table. The nodes give the details."""
+    key, kind, name = (
+        headers.column_matching(table.header or (), pattern)
+        for pattern in (export.node, export.node_type, export.node_name)
+    )
+    is_node = numbers(pc.binary_length(table.columns[head])) == 0
+    if key is None or not is_node.any():
+        return table, None
+    if is_node.all():
+        raise JaxkgError(f"{table.source} has nodes but no relationships.")
+    rows = table.keeping(is_node)
+    nodes = Vocabulary(
+        rows.labels(key, "id"),
+        names=None if name is None else rows.first_items(name),
+        types=None if kind is None else pc.utf8_ltrim(rows.first_items(kind), ":"),
+    )
+    note = f"{counted(len(rows), 'node row')} gave names and types."
+    return table.keeping(~is_node).noting(note), nodes
 
 
 def read_labels(source: Any) -> list[str]:
     """A list of labels, one a row, with or without a header such as `id`."""
     in_file = isinstance(source, str | os.PathLike)
-    table = read_table(
-        source,
-        least_columns=1,
-        is_header=lambda row, _: in_file and any(plain(c) in _LIST_NAMES for c in row),
-    )
-    used = used_columns(table)
-    place = used[0] if len(used) == 1 else table.find(*_LIST_NAMES)
+    table = read_table(source, Expected(1, sure=layouts.LISTS if in_file else ()))
+    used = table.filled_columns()
+    place = used[0] if len(used) == 1 else table.find(*layouts.LISTS)
     if place is None:
         raise JaxkgError(
             f"{table.source} should list one label a row, but has several columns "
             f"({table.describe_columns()}). Keep one, or name it 'id' in a header."
         )
     return table.trimmed([place]).labels(place, "label").to_pylist()
-
-
-def unknown_to(entities: Vocabulary, relations: Vocabulary) -> StrangerTest:
-    """Takes a first row for a header if a trained run knows none of its labels."""
-
-    def is_stranger(table: Table, places: list[int]) -> bool:
-        head, relation, tail = (table.row(0)[place] for place in places)
-        known = [*entities.ids([head, tail]), *relations.ids([relation])]
-        recurs = pc.is_in(table.columns[places[1]][1:], strings([relation])).true_count
-        return max(known) < 0 and not recurs and could_be_names([head, relation, tail])
-
-    return is_stranger

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from jaxtyping import Int32
 from numpy.typing import ArrayLike
 
-from jaxkg.data.arrays import TEXT, flags, indices, numbers, strings
+from jaxkg.data.arrays import TEXT, flags, indices, numbers, repeated, strings
 from jaxkg.errors import JaxkgError, suggestion
 
 DETAILS = ("names", "descriptions", "types")
@@ -84,7 +84,7 @@ class Vocabulary:
         """Appends the labels that are new. Old ids stay."""
         distinct = pc.unique(strings(labels))
         new = distinct.take(indices(np.flatnonzero(self.ids(distinct) < 0)))
-        blank = strings([""]).take(indices(np.zeros(len(new))))
+        blank = repeated("", len(new))
         details = {
             detail: pa.concat_arrays([strings(column), blank])
             for detail, column in self.details().items()
@@ -92,6 +92,16 @@ class Vocabulary:
         return replace(
             self, labels=pa.concat_arrays([strings(self.labels), new]), **details
         )
+
+    def with_detail(
+        self, detail: str, ids: np.ndarray, cells: pa.Array
+    ) -> "Vocabulary":
+        """Gives each id its cell. A later one wins, and an id of -1 is skipped."""
+        old = self.details().get(detail, repeated("", len(self)))
+        rows = np.arange(len(self))
+        rows[ids[ids >= 0]] = len(self) + np.flatnonzero(ids >= 0)
+        column = pa.concat_arrays([strings(old), strings(cells)]).take(indices(rows))
+        return replace(self, **{detail: column})
 
     def details(self) -> dict[str, pa.Array]:
         """Those of `names`, `descriptions` and `types` that are given."""
@@ -110,11 +120,24 @@ class Vocabulary:
         return cls(kind=kind, **columns)
 
 
+def looked_up(vocabulary: Vocabulary, labels: pa.Array) -> Int32[np.ndarray, " labels"]:
+    """The id of each label, or of a name that only one label has; else -1."""
+    ids = vocabulary.ids(labels)
+    missing = np.flatnonzero(ids < 0)
+    if vocabulary.names is not None and len(missing):
+        wanted = strings(labels).take(indices(missing))
+        named = Vocabulary(vocabulary.names).ids(wanted)
+        codes = numbers(pc.dictionary_encode(vocabulary.names).indices)
+        alone = np.bincount(codes)[codes[named]] == 1
+        ids[missing] = np.where(alone, named, -1)
+    return ids
+
+
 def _shortlist(wrong: str, options: pa.Array, size: int = 1000) -> list[str]:
     """The options that share most with `wrong`, since difflib is too slow for all."""
     if len(options) > size:
         folded, wrong = pc.utf8_lower(options), wrong.lower()
-        # A slip of the hand leaves the start or the end of a label as it was.
+        # A typo leaves the start or the end of a label as it was.
         shared = -np.abs(numbers(pc.utf8_length(folded)) - len(wrong)) / len(
             wrong + " "
         )

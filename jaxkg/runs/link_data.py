@@ -8,7 +8,7 @@ from jaxkg.config.settings import Settings
 from jaxkg.data import loading
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import prepared, read_as_given
-from jaxkg.data.suitability import suited_preset
+from jaxkg.data.suitability import check_has_text, suited_preset
 from jaxkg.progress import say
 
 
@@ -35,6 +35,8 @@ def read_link_data(
         preset, reason = _choose_preset(as_given, given)
         settings = Settings().updated(read_preset(preset) | given)
         choice = [f"Using the {preset} preset: {reason}."]
+    if settings.text.model:
+        check_has_text(as_given)
     dataset = prepared(
         as_given,
         settings.data,

@@ -223,7 +223,8 @@ class LinkRun(Run):
             name = _split_name(split, held)
             ids = getattr(dataset, name)
         else:
-            answerer, ids, _ = numbered(answerer, read_for(answerer, triples, given))
+            read = read_for(answerer, triples, given, "evaluate")
+            answerer, ids, _ = numbered(answerer, read)
             name, test = "test", np.concatenate([answerer.dataset.test, ids])
             dataset = dataclasses.replace(answerer.dataset, test=test)
         evaluator = Evaluator(dataset, settings.eval).of_split(name)

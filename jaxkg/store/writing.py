@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from jaxkg.store.locations import copy, is_remote, located, naming_failure
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a local path to write, which then takes the place of `path` in one step.
 
-    For a file that the user names, use `outputs.delivering`.
+    Locally it may be a new folder. For a file that the user names, use `outputs.delivering`.
     """
     target = located(path)
     if is_remote(target):  # An upload is already atomic.
@@ -31,7 +32,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.replace(target)
     finally:
         with contextlib.suppress(OSError):
-            draft.unlink()
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import hashlib
 import http.server
@@ -10,6 +11,8 @@ from jaxkg.config.data import DataSettings
 from jaxkg.data import catalogue
 from jaxkg.data.loading import load_dataset
 from jaxkg.errors import JaxkgError
+
+REAL = catalogue.RELEASES
 
 
 def load(name):
@@ -71,3 +74,25 @@ def test_a_local_copy_comes_first_and_is_never_trimmed(
     monkeypatch.chdir(write("toy/metrics.json", "{}").parent.parent)  # A run folder.
     assert facts_of(load("toy")) == [("x ", "r", "y")]
     assert facts_of(load(folder)) == [("x", "r", "y")]
+
+
+def test_names_and_descriptions_are_downloaded_even_after_the_triples(publish, write):
+    publish()
+    assert load("toy").entities.names is None
+    (url,) = (release := catalogue.RELEASES["toy"]).files
+    # The real sources' patterns, over lines in the form of their files.
+    wordnet, freebase = (REAL[name].texts for name in ("wn18rr", "fb15k-237"))
+    served = {"gloss": wordnet[0], "wiki": freebase[1], "relations": freebase[2]}
+    texts = [t._replace(url=url.replace("toy.tar.gz", n)) for n, t in served.items()]
+    catalogue.RELEASES["toy"] = dataclasses.replace(release, texts=tuple(texts))
+    assert "Could not download the names" in load("toy").notes[1]
+
+    write("gloss", "a \tstool, a seat, with no back\nb\tbench\n")
+    write("wiki", 'b\tBench -- A \\"long\\" seat.\\nOf wood -- or stone.\n')
+    write("relations", "r\tis like\n")
+    dataset = load("toy")
+    assert dataset.entities.texts() == [
+        "stool: a seat, with no back",
+        'bench: A "long" seat. Of wood -- or stone.',
+    ]
+    assert dataset.relations.texts() == ["is like"]

@@ -81,8 +81,9 @@ def test_entities_in_the_relation_column_are_refused(write, order, mend):
 
 def test_weights_are_not_taken_for_relations(write):
     rows = [(h, t, str(n / 7)) for n, (h, _, t) in enumerate(FACTS)]
-    with pytest.raises(JaxkgError, match=r"column 3.*looks like entities"):
-        load(write("a.tsv", tsv([("source", "target", "weight"), *rows])))
+    dataset = load(write("a.tsv", tsv([("source", "target", "weight"), *rows])))
+    assert len(dataset.relations) == 1 and "unused ('weight')" in said(dataset)
+    assert len(dataset.known) == len({row[:2] for row in rows})
 
 
 def test_a_folder_keeps_its_splits_and_its_evaluation_rows(write, facts_of):

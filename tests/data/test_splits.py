@@ -87,3 +87,9 @@ def test_the_cap_binds_the_default_share_but_not_a_chosen_one(monkeypatch):
     monkeypatch.setattr(splits, "MOST_HELD_OUT", 20)
     assert len(cut(graph(0))[2]) <= 11
     assert len(cut(graph(0), holdout=0.2)[2]) > 90
+
+
+@pytest.mark.parametrize("entities", [700, 1400, 4000])
+def test_a_small_share_also_leaves_every_entity_in_training(entities):
+    train, valid, test = cut(graph(0, entities), holdout=0.02)
+    assert len(valid | test) >= 19 and entities_of(valid | test) <= entities_of(train)

@@ -11,7 +11,8 @@ import pytest
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data.loading import load_dataset
-from jaxkg.data.triples import read_labels, read_triples, unknown_to
+from jaxkg.data.reading import read_like_training
+from jaxkg.data.triples import read_labels, read_triples
 from jaxkg.errors import JaxkgError
 
 HEADER = ("head", "relation", "tail")
@@ -236,10 +237,9 @@ def test_faulty_arguments_get_their_cause(write):
 
 def test_a_run_recognises_a_header_that_it_has_no_labels_of(write):
     dataset = load_dataset([("a", "r", "b")], DataSettings(holdout=0), seed=0)
-    test = unknown_to(dataset.entities, dataset.relations)
     for first, count in (("drug,effect,disease", 1), ("a,typo,new", 2), ("x,y,?", 2)):
         path = write("a.csv", f"{first}\na,r,?\n")
-        assert len(read_triples(path, DataSettings(), is_stranger=test)) == count
+        assert len(read_like_training(path, dataset, DataSettings(), {})) == count
 
 
 @pytest.mark.parametrize(
