@@ -10,7 +10,7 @@ from jaxkg.errors import JaxkgError
 
 _SPARSE = 2.0  # Facts an entity. Below this, most entities have too few to learn from.
 _SAMPLE = 2000
-_ID = re.compile(r"(?:[A-Z]*|[a-z]{1,2})[_.-]?\d[\d_.-]*|0\w+|[0-9a-fA-F-]{16,}")
+_ID = re.compile(r"[A-Z]*[_.-]?\d[\d_.-]*|[a-z]{1,2}\d{4,}|0\w+|[0-9a-fA-F-]{16,}")
 
 
 def suited_preset(dataset: Dataset) -> tuple[str, str]:
