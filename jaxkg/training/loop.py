@@ -55,6 +55,7 @@ class Task(Generic[Model]):
     # Changes the model's buffers every `refresh_every` epochs; `feed` is then redone.
     refresh: Callable[[Model], None] | None = None
     refresh_every: int = 1
+    row_sparse: bool = False  # Whether each batch names other rows of the tables.
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ class _Trainer(Generic[Model]):
         self.stepper, self.state, self.features = Stepper.split(
             model if isinstance(model, nnx.Module) else model(),
             self.task.objective,
-            self.plan.optimizer,
+            dataclasses.replace(self.plan.optimizer, row_sparse=self.task.row_sparse),
             self.plan.precision,
         )
 

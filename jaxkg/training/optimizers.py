@@ -1,12 +1,16 @@
 """Optimisers and learning-rate schedules."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from jaxkg.config.training import TrainSettings
+from jaxkg.nn.tables import has_entity_rows
+from jaxkg.training.sparse_rows import scale_by_row_adam
 
 # Each maps the share of the run that is done to a share of the peak rate.
 _SCHEDULES = {
@@ -25,6 +29,7 @@ class Optimizer:
     warmup_steps: int = 0
     weight_decay: float = 0.0
     clip_norm: float | None = None
+    row_sparse: bool = False  # Whether a step sees only some rows of the tables.
 
     @classmethod
     def of(cls, train: TrainSettings) -> "Optimizer":
@@ -44,6 +49,10 @@ class Optimizer:
             "adam": optax.scale_by_adam(),
             "sgd": optax.identity(),
         }[self.name]
+        if self.name == "adam" and self.row_sparse:
+            scale = optax.partition(
+                {True: scale_by_row_adam(), False: scale}, _is_table
+            )
         clip = [optax.clip_by_global_norm(self.clip_norm)] if self.clip_norm else []
         decay = [optax.add_decayed_weights(self.weight_decay)] * bool(self.weight_decay)
         return optax.chain(*clip, scale, *decay)
@@ -52,3 +61,12 @@ class Optimizer:
         warmth = jnp.minimum(1.0, (step + 1) / (self.warmup_steps + 1))
         decay = _SCHEDULES.get(self.schedule)
         return warmth * decay(step / total_steps) if decay else warmth
+
+
+def _is_table(params: PyTree) -> PyTree:
+    """The parameters, with a flag in place of each array."""
+
+    def flags(node: Any) -> Any:
+        return jax.tree.map(lambda _: has_entity_rows(node), node)
+
+    return jax.tree.map(flags, params, is_leaf=has_entity_rows)

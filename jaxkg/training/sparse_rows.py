@@ -1,9 +1,11 @@
 """Row-sparse updates: a step reads and writes only the entities that it names."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from flax import nnx
 from jaxtyping import Array, Int, PyTree
@@ -37,6 +39,47 @@ def sparse_update(
     changed = optax.apply_updates(rows, updates), row_state
     params, state = scatter_rows((params, state), changed, ids)
     return params, state, value
+
+
+class RowAdamState(NamedTuple):
+    step: Int[Array, ""]
+    squares: PyTree
+    last_steps: PyTree  # When each row was last updated.
+
+
+def scale_by_row_adam(
+    decay: float = 0.999, eps: float = 1e-8
+) -> optax.GradientTransformation:
+    """Adam for tables of which each step sees only some rows.
+
+    Over a whole table, Adam spreads a gradient over the next ten or so steps, and a
+    row's mean square keeps decaying while no batch names it. Plain Adam on rows does
+    neither, so rare entities learn far more slowly. This spends each gradient at once,
+    and decays the mean square for all the steps that the row has missed.
+    """
+
+    def init(params: PyTree) -> RowAdamState:
+        last_steps = jax.tree.map(lambda p: jnp.zeros(len(p), jnp.int32), params)
+        return RowAdamState(jnp.int32(0), optax.tree.zeros_like(params), last_steps)
+
+    def update(grads: PyTree, state: Any, params: Any = None) -> tuple[PyTree, Any]:
+        step = state.step + 1
+
+        def mean_square(grad: Array, old: Array, last: Array) -> Array:
+            kept = jnp.exp(math.log(decay) * (step - last))
+            return old * kept.reshape(-1, *[1] * (old.ndim - 1)) + (1 - decay) * grad**2
+
+        squares = jax.tree.map(mean_square, grads, state.squares, state.last_steps)
+        unbiased = 1 / (1 - decay**step)
+        updates = jax.tree.map(
+            lambda grad, square: grad / (jnp.sqrt(square * unbiased) + eps),
+            grads,
+            squares,
+        )
+        now = jax.tree.map(lambda last: jnp.full_like(last, step), state.last_steps)
+        return updates, RowAdamState(step, squares, now)
+
+    return optax.GradientTransformation(init, update)
 
 
 def gather_rows(tree: PyTree, ids: Array | None) -> PyTree:

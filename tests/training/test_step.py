@@ -4,10 +4,12 @@ import dataclasses
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.training.loop import Feed, fit
+from jaxkg.training.sparse_rows import scale_by_row_adam
 from tests import small_graph as cube
 
 
@@ -40,6 +42,25 @@ def test_row_sparse_updates_equal_dense_ones_under_adagrad():
     whole, _ = fit(family.init(), task, family.plan(task))
     np.testing.assert_allclose(cube.weights(by_rows), cube.weights(whole), atol=1e-3)
     assert abs(by_rows.source.vectors[0] - first.source.vectors[0]).max() > 0.05
+
+
+def test_adam_on_rows_moves_a_rare_row_as_far_as_adam_on_the_table():
+    grads = np.zeros((400, 1, 2), np.float32)
+    grads[[50, 170, 200, 330]] = np.random.default_rng(0).uniform(1, 2, (4, 1, 2))
+
+    @jax.jit
+    def dense(grads):
+        adam = optax.scale_by_adam()
+        step = lambda state, grad: adam.update(grad, state)[::-1]  # noqa: E731
+        return jax.lax.scan(step, adam.init(grads[0]), grads)[1].sum(axis=0)
+
+    by_rows, moved = scale_by_row_adam(), 0
+    state = by_rows.init(grads[0])
+    for step in np.flatnonzero(grads[:, 0, 0]):
+        update, state = by_rows.update(grads[step], state._replace(step=np.int32(step)))
+        moved += update
+
+    np.testing.assert_allclose(moved, dense(grads), rtol=0.06)
 
 
 @pytest.mark.parametrize(

@@ -102,11 +102,18 @@ class LinkBatches:
                 return self._with_nodes(graph)
         return self._with_rows
 
+    @functools.cached_property
+    def is_sparse(self) -> bool:
+        """Whether a batch names its rows. If it needs half of them, all are cheaper."""
+        if self._sampling:
+            return self._sampling == "neighbours"
+        return 2 * self._room(self._draw(0)[0]) <= self._entity_count
+
     def _with_rows(self, step: int) -> LinkBatch:
         batch, _ = self._draw(step)
-        room = self._room(batch)
-        if 2 * room > self._entity_count:  # Updating every row is then cheaper.
+        if not self.is_sparse:
             return batch
+        room = self._room(batch)
         named = self._named(batch)
         batch = _indexed(batch, named)
         return batch._replace(entities=padded(named, room, self._entity_count))

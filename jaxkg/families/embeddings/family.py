@@ -138,6 +138,7 @@ class Embeddings(Family):
             validate=self.validate if len(self.evaluator.validation_sample) else None,
             refresh=(lambda model: densifier.renew(model, pool)) if refreshes else None,
             refresh_every=settings.graph.densify_every,
+            row_sparse=batches.is_sparse,
         )
 
     def fit(

@@ -1,5 +1,6 @@
 """The objective of link prediction: a task loss, penalties, and SymCL."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -115,12 +116,15 @@ class LinkObjective:
                 return losses.adversarial_loss(*scores, sharpness=self.sharpness)
             case "margin":
                 return losses.margin_loss(*scores, margin=self.margin)
+        prior = _log_prior(negatives) if self.loss == "bce" else 0
+        scores = positives + prior, negatives + prior, valid
         return losses.binary_loss(*scores, smoothing=self.smoothing)
 
     def _kvsall(self, encoded: Encoded, queries: Queries, batch: Any) -> Losses:
         listed = batch.negatives is not None
         candidates = encoded.take(batch.negatives) if listed else encoded.candidates
         logits = encoded.compare(queries, candidates)
+        logits += _log_prior(logits)
         owners, columns = batch.answers.T
         true_logits = logits.at[owners, columns].get(mode="fill", fill_value=0)
         sums = jax.ops.segment_sum(true_logits, owners, len(logits))
@@ -156,3 +160,12 @@ class LinkObjective:
             )
             total += hyper["relation_prediction"] * misses
         return total
+
+
+def _log_prior(logits: Float[Array, "batch candidates"]) -> float:
+    """Added to binary logits, so that a candidate starts at 1 / candidates, not 1 / 2.
+
+    It changes no rank. Without it the first gradients are huge, and Adam's mean square
+    remembers them for thousands of steps.
+    """
+    return -math.log(logits.shape[1])

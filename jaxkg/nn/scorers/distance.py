@@ -10,6 +10,8 @@ from jaxtyping import Array, Float, Int
 from jaxkg.nn.scorers.base import Queries, Scorer, Vectors, root
 from jaxkg.nn.scorers.pairs import Parts, Term, sum_pairs
 
+_MOST_BROADCAST = 2**28
+
 
 class Pairs:
     """A way to pair queries with candidates; this one pairs row i with row i."""
@@ -44,7 +46,14 @@ class AllPairs(Pairs):
     """Every query with every candidate."""
 
     def sum(self, term: Term, queries: Parts, candidates: Parts) -> Array:
-        return sum_pairs(term, queries, candidates, jnp.arange(len(candidates))[None])
+        size = len(queries) * len(candidates) * queries.shape[-1]
+        if jax.default_backend() == "cpu" or size > _MOST_BROADCAST:
+            return sum_pairs(
+                term, queries, candidates, jnp.arange(len(candidates))[None]
+            )
+        # An accelerator fuses this, and compiles it far sooner than the scan.
+        rows = (part[:, None] for part in jnp.unstack(queries, axis=1))
+        return jnp.sum(term(*rows, *jnp.unstack(candidates, axis=1)), axis=-1)
 
     def euclidean(
         self, queries: Array, candidates: Array, scales: Array | None = None

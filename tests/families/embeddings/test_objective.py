@@ -31,6 +31,8 @@ def task_loss(train, scores, answers, negatives, offsets):
             chances = softmax(train.sharpness * false)
             return -(log_expit(true[0]) + chances @ log_expit(-false)) / 2
     logits, targets = np.append(true, false), np.repeat([1, 0], [len(true), len(false)])
+    if train.loss == "bce":
+        logits = logits - np.log(len(scores))
     if train.label_smoothing:
         targets = (1 - train.label_smoothing) * targets + 1 / len(logits)
     return -np.mean(targets * log_expit(logits) + (1 - targets) * log_expit(-logits))
