@@ -172,7 +172,10 @@ def by_degree(sweep: Sweep) -> str:
 
     def cell(group: str, band: str) -> str:
         off, on = (
-            {seed: banded(run).get(band) for seed, run in sweep.runs(variant).items()}
+            {
+                (None, seed): banded(run).get(band)
+                for seed, run in sweep.runs(variant).items()
+            }
             for variant in sweep.off_and_on(group)
         )
         return "" if None in off.values() else gain(paired_difference(on, off), 3)

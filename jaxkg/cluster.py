@@ -6,8 +6,10 @@ With one process they cost nothing.
 
 import json
 import os
+import socket
 import sys
 import threading
+import zlib
 from typing import Any, NoReturn
 
 import jax
@@ -19,7 +21,9 @@ from jaxkg.errors import JaxkgError
 
 _LOOPBACK = ("localhost", "127.0.0.1")
 _SILENCE_SECONDS = 40  # A process that is silent for this long ends the job.
+# A lost peer has no error type of its own: XLA's message names one of these.
 _LOSS_SIGNS = ("Gloo", "NCCL", "UNAVAILABLE", "DEADLINE_EXCEEDED")
+processes_on_host = 1  # They share its memory. `join` counts them.
 
 
 def join(
@@ -35,6 +39,7 @@ def join(
         coordinator: HOST:PORT of process 0, which listens there.
         cluster: Ask Slurm, Kubernetes, MPI or the TPU's metadata for what is not given.
     """
+    global processes_on_host
     host, _, port = (coordinator or "").rpartition(":")
     if coordinator is not None and not (host and port.isdigit()):
         raise JaxkgError(f"--coordinator must be HOST:PORT, not {coordinator!r}.")
@@ -50,29 +55,42 @@ def join(
             coordinator,
             processes,
             process_id,
+            local_device_ids=[] if cluster and _has_host_to_itself() else None,
             cluster_detection_method=None if cluster else "deactivate",
             coordinator_bind_address=coordinator if host in _LOOPBACK else None,
             heartbeat_timeout_seconds=_SILENCE_SECONDS,
         )
     except ValueError as error:
-        raise JaxkgError(
-            f"Cannot join the other processes: {error} Check --coordinator, "
-            "--processes and --process_id."
-        ) from None
+        hint = "Check --coordinator, --processes and --process_id."
+        if cluster and "KUBERNETES_SERVICE_HOST" in os.environ:
+            hint += " To find them on Kubernetes, install jaxkg's `k8s` extra."
+        raise JaxkgError(f"Cannot join the other processes: {error} {hint}") from None
     if host in _LOOPBACK:
         _keep_collectives_on_loopback()
     progress.silent = not is_first()
+    name = np.uint32(zlib.crc32(socket.gethostname().encode()))
+    processes_on_host = int(np.sum(multihost_utils.process_allgather(name) == name))
+
+
+def _has_host_to_itself() -> bool:
+    """Then it should use every GPU, where JAX would give a Slurm or MPI task one."""
+    variable = os.environ.get
+    tasks, nodes = variable("SLURM_NTASKS"), variable("SLURM_STEP_NUM_NODES", "")
+    on_host = variable("OMPI_COMM_WORLD_LOCAL_SIZE")
+    is_alone = on_host == "1" if on_host else tasks == nodes
+    return is_alone and not variable("JAX_LOCAL_DEVICE_IDS")
 
 
 def _keep_collectives_on_loopback() -> None:
-    """JAX has no public setting for this, and would listen at the host's own name."""
+    """Gloo would listen at the host's own name. JAX has no public setting for it."""
     from jax._src import distributed, xla_bridge
+    from jax.extend.backend import register_backend_factory
     from jaxlib import _jax
 
     collectives = _jax.make_gloo_tcp_collectives(
         distributed.global_state.client, hostname="127.0.0.1"
     )
-    xla_bridge.register_backend_factory(
+    register_backend_factory(
         "cpu", lambda: xla_bridge.make_cpu_client(collectives), fail_quietly=False
     )
 
@@ -90,6 +108,7 @@ def anywhere(*flags: bool) -> list[bool]:
 
 
 def meet() -> None:
+    """Waits for every process."""
     anywhere(True)
 
 

@@ -15,10 +15,21 @@ fi
 name=$1 zone=$2
 shift 2
 printf -v command '%q ' "${JAXKG:-jaxkg}" "$@" --cluster
-trap 'exit 130' INT
+
+# A process outlives a broken SSH connection, and would keep the TPU. So each holds a
+# lock on a file with its id, by which the next attempt, or Ctrl-C, stops it.
+read -r job _ < <(cksum <<<"$command")
+file=.jaxkg-$job.pid # In the home folder of each host.
+stop="exec 9>>~/$file; for signal in TERM KILL; do flock -n 9 && break
+  kill -\$signal \$(cat ~/$file); flock -w 120 9; done"
+
+on_every_host() {
+  gcloud compute tpus tpu-vm ssh "$name" --zone="$zone" --worker=all --command="$1"
+}
+trap 'trap - INT; on_every_host "$stop"; exit 130' INT
 
 for ((attempt = 0; ; attempt++)); do
-  gcloud compute tpus tpu-vm ssh "$name" --zone="$zone" --worker=all --command="$command"
+  on_every_host "$stop; echo \$\$ >~/$file; exec $command"
   status=$?
 
   # Status 2 is a mistake that a restart cannot mend.

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -32,21 +33,22 @@ def shell(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def installed(monkeypatch):
-    """The folders that pip was asked to install."""
-    folders, run = [], subprocess.run
+def pip(monkeypatch):
+    """What pip was asked to do, on a machine without a GPU."""
+    calls, run = [], subprocess.run
 
     def pretend(command, **options):
         if "pip" not in command:
             return run(command, **options)
-        folders.append(Path(command[-1].removesuffix("[cuda]")))
+        calls.append([word for word in command[3:] if word[0] != "-"])
         return subprocess.CompletedProcess(command, 0, "", "")
 
     monkeypatch.setattr(subprocess, "run", pretend)
-    return folders
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    return calls
 
 
-def test_it_goes_from_install_to_predictions_on_a_users_file(shell, installed):
+def test_it_goes_from_install_to_predictions_on_a_users_file(shell, pip):
     facts = as_labels([*TRAIN, *VALID, *TEST])
     with Path("my facts.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("Head", "Relation", "Tail"), *facts[3:]])
@@ -60,7 +62,7 @@ def test_it_goes_from_install_to_predictions_on_a_users_file(shell, installed):
         shown[name] = shell.display_formatter.format(outcome.result)[0]
         shell.push(edits.get(name, {}))
 
-    assert installed == [ROOT]
+    assert pip == [["install", str(ROOT)]]
     for name in ("inspect", "train", "predict", "missing"):
         assert "<table" in shown[name]["text/html"]
     assert "<iframe" in shown["report"]["text/html"] and Path("report.html").exists()
@@ -72,17 +74,44 @@ def test_it_goes_from_install_to_predictions_on_a_users_file(shell, installed):
     assert jaxkg.load("elsewhere").metrics == shell.user_ns["run"].metrics
 
 
-def test_an_address_is_cloned_and_no_source_installs_nothing(
-    shell, installed, tmp_path
-):
+def test_an_address_is_cloned_and_no_source_installs_nothing(shell, pip, tmp_path):
     shell.run_cell(CELLS["source"])
     with pytest.raises(ValueError, match="Set SOURCE"):
         shell.run_cell(CELLS["install"]).raise_error()
-    assert not installed
+    assert not pip
 
     subprocess.check_call(["git", "init", "--quiet", "origin"])
     shell.push({"SOURCE": (tmp_path / "origin").as_uri()})
     shell.run_cell(CELLS["install"]).raise_error()
 
-    (clone,) = installed
+    (clone,) = (Path(target) for _, target in pip)
     assert clone.name == "jaxkg-source" and (clone / ".git").is_dir()
+
+
+CUDA12 = ["jax-cuda12-pjrt", "jax-cuda12-plugin"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "present", "removed", "extra"),
+    [
+        ("580.82.07, 7.5", CUDA12, CUDA12, "cuda"),
+        ("550.54.15, 8.0", CUDA12, [], "cuda12"),
+        ("580.82.07, 7.0", ["jax-cuda13-plugin"], ["jax-cuda13-plugin"], "cuda12"),
+        (None, ["libtpu"], [], "tpu"),
+    ],
+)
+def test_the_install_leaves_one_plugin_that_suits_the_device(
+    pip, tmp_path, monkeypatch, gpu, present, removed, extra
+):
+    (program := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {gpu}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(shutil, "which", lambda name: gpu and program)
+    packages = [SimpleNamespace(name=name.replace("-", "_")) for name in present]
+    monkeypatch.setattr("importlib.metadata.distributions", lambda: packages)
+
+    exec(CELLS["install"], {"SOURCE": str(ROOT)})
+
+    assert pip[:-1] == [["uninstall", *removed]] * bool(removed)
+    assert pip[-1] == ["install", f"{ROOT}[{extra}]"]
+    assert f"\n{extra} = " in (ROOT / "pyproject.toml").read_text()

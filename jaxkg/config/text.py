@@ -9,7 +9,8 @@ from jaxkg.config.fields import setting
 @dataclass(frozen=True)
 class TextSettings:
     model: str | None = setting(
-        None, "A BERT, by its Hugging Face name or its folder. Default: no text."
+        None,
+        "A BERT: its folder, or its Hugging Face NAME or NAME@REVISION. Default: none.",
     )
     pooling: Literal["mean", "cls"] = setting(
         "mean", "A text's vector: the mean over its tokens, or its first token's."

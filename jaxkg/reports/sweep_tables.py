@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxkg.data.files import counted
 from jaxkg.reports.tables import Table, heading, printable
-from jaxkg.sweeps.grid import BASE, spelled
-from jaxkg.sweeps.results import Row, SweepResults
+from jaxkg.sweeps.grid import BASE, SPLIT, spelled
+from jaxkg.sweeps.results import TEST_FIELDS, Row, SweepResults
 
 _MOST_FAILURES = 10
 
@@ -65,10 +65,12 @@ def variants_table(results: SweepResults, group: Row, *, wide: bool = False) -> 
     notes = [_published(group["published"], metric)]
     if group["best"]:
         notes.append(f"Best run: {results.path / _best_run(results, group)}")
+    elif differing := [field for field in fields if field in TEST_FIELDS]:
+        notes.append(f"{differing[0]} changes the test, so nothing is chosen.")
     elif any(v["finished"] and not v["failed"] for v in variants.values()):
         notes.append(f"There is no validation {metric}, so nothing is chosen.")
-    own = (t for t in results["trials"] if t["group"] == group["group"])
-    if len({trial["data"] for trial in own} - {None}) > 1:
+    own = [t for t in results["trials"] if t["group"] == group["group"] and t["data"]]
+    if len({t["data"] for t in own}) > len({t["settings"].get(SPLIT) for t in own}):
         notes.append("These trials did not all have the same data and split.")
     title = printable(group["group"])
     return Table(title, rows, "\n".join(printable(n) for n in notes if n))
@@ -106,9 +108,12 @@ def remarks(results: SweepResults) -> list[Table]:
     counts, seeds = Counter(trial["status"] for trial in trials), len(results["seeds"])
     changes = " ".join(f"--{n}={spelled(v)}" for n, v in results["changes"].items())
     waiting = counts["not run"] + counts["started"]
+    splits = len({trial["settings"].get(SPLIT) for trial in trials})
     notes = {
-        "Each figure is a mean over seeds, ± its 95% interval.": seeds > 1,
-        "One seed gives no interval; --seeds=3 or more does.": seeds == 1,
+        f"Each figure pools {splits} splits, ± its 95% interval over them. Wins count "
+        "splits.": splits > 1,
+        "Each figure is a mean over seeds, ± its 95% interval.": splits == 1 < seeds,
+        "One seed gives no interval; --seeds=3 or more does.": seeds == splits == 1,
         "The best is chosen on validation data. A difference is of test figures, from "
         "the first variant's\nwith the same seed; wins are the seeds in which it is "
         "above zero.": len(results["variants"]) > len(results["groups"]),

@@ -12,6 +12,7 @@ from jaxkg.config.settings import declarations, nearest_setting
 from jaxkg.errors import JaxkgError
 
 BASE = "base"  # The variant that changes nothing.
+SPLIT = "data.seed"  # Results are pooled over its values, and never compared.
 _LONGEST_NAME = 120
 
 Values = dict[str, Any]  # A variant's value for each field that it changes.
@@ -74,7 +75,7 @@ def _axis(field: str, given: Any) -> list[Any] | Range:
 
 
 def size(grid: Grid) -> float:
-    """How many variants it has; a range has endless ones."""
+    """How many variants it has; infinite with a range."""
     return math.prod(
         math.inf if isinstance(axis, Range) else len(axis) for axis in grid.values()
     )
@@ -87,11 +88,11 @@ def variants(grids: Sequence[Grid]) -> dict[str, Values]:
         for grid in grids
         for values in itertools.product(*grid.values())
     )
-    return {_folder_name(values): values for values in combinations}
+    return {variant_name(values): values for values in combinations}
 
 
 def spelled(value: Any) -> str:
-    """As its flag would have it."""
+    """The value as it is written in a flag."""
     if isinstance(value, list | tuple):
         return ",".join(value)
     if isinstance(value, float):
@@ -101,8 +102,8 @@ def spelled(value: Any) -> str:
     return "auto" if value is None else str(value)
 
 
-def _folder_name(values: Values) -> str:
-    """Sorted, so that the same variant has the same folder in any grid."""
+def variant_name(values: Values) -> str:
+    """Also its folder. Fields are sorted, so it has the same name in any grid."""
     name = ",".join(f"{field}={spelled(values[field])}" for field in sorted(values))
     safe = re.sub(r"[^\w.,=+-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
     if safe == name:

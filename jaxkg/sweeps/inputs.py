@@ -1,5 +1,6 @@
 """A trial's job, settings and data, without reading the same data twice."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from jaxkg.config.files import read_preset
@@ -11,6 +12,7 @@ from jaxkg.sweeps.plan import Trial
 class Read(NamedTuple):
     dataset: Any
     fingerprint: str
+    adjusted: dict[str, Any]  # Settings that reading changed to suit the data.
 
 
 class Inputs:
@@ -18,37 +20,41 @@ class Inputs:
 
     def __init__(self, data: Any) -> None:
         self._data = data
-        self._read: dict[Any, Read] = {}
+        self._cache: dict[Any, Read] = {}
 
-    def choose_preset(self, given: dict[str, Any]) -> str:
-        job = job_for(self._data, None, given)
-        preset, settings, dataset = job.read(self._data, None, given)
-        self._read[_key(job, settings)] = Read(dataset, dataset.fingerprint())
-        return preset
+    def choose_preset(self, trial: Trial) -> str:
+        return self._read(trial)[0]
 
     def release(self) -> None:
-        self._read.clear()
+        self._cache.clear()
 
     def checked(self, trial: Trial) -> tuple[Job, Settings]:
-        job, settings = self._job(trial), settings_of(trial)
-        job.check(settings)
+        job = job_for(self._data, trial.preset, trial.settings)
+        job.check(settings := settings_of(trial))
         return job, settings
 
-    def _job(self, trial: Trial) -> Job:
-        return job_for(self._data, trial.preset, trial.settings)
-
     def read(self, trial: Trial) -> Read:
-        job = self._job(trial)
-        if (key := _key(job, settings_of(trial))) not in self._read:
-            *_, dataset = job.read(self._data, trial.preset, trial.settings)
-            self._read[key] = Read(dataset, dataset.fingerprint())
-        return self._read[key]
+        return self._cache.get(self._key(trial)) or self._read(trial)[1]
+
+    def _read(self, trial: Trial) -> tuple[str, Read]:
+        job = job_for(self._data, trial.preset, trial.settings)
+        preset, settings, dataset = job.read(self._data, trial.preset, trial.settings)
+        trial = replace(trial, group=replace(trial.group, preset=preset))
+        asked = settings_of(trial).flat()
+        adjusted = {n: v for n, v in settings.flat().items() if v != asked[n]}
+        read = self._cache[self._key(trial)] = Read(
+            dataset, dataset.fingerprint(), adjusted
+        )
+        return preset, read
+
+    def _key(self, trial: Trial) -> Any:
+        kind = job_for(self._data, trial.preset, trial.settings).kind
+        settings = settings_of(trial)
+        # On too large a graph, reading drops a preset's paths and refuses a user's.
+        paths = settings.model.paths and ("model.paths" in trial.settings,)
+        return kind, settings.data, settings.eval.relations, paths
 
 
 def settings_of(trial: Trial) -> Settings:
     assert trial.preset
     return Settings().updated(read_preset(trial.preset) | trial.settings)
-
-
-def _key(job: Job, settings: Settings) -> Any:
-    return job.kind, settings.data, settings.eval.relations

@@ -39,7 +39,7 @@ class Trial:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that goes over the preset. Every seed gets the first one's split."""
+        """What overrides the preset. Every seed gets the first seed's split."""
         first = self.group.settings.get("seed", 0)
         # A refit changes no metric, so it is left for the winner.
         given = {"train.refit": False, "data.seed": first} | self.group.settings
@@ -48,7 +48,7 @@ class Trial:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What must be the same for an earlier trial of its name to stand for it."""
+        """An earlier trial of this name is reused only if this matches."""
         if self.space is None:
             asked = {"preset": self.preset} | self.settings
         else:
@@ -70,7 +70,7 @@ class Plan:
     space: str | None = None
 
     def trials(self, group: Group) -> Iterator[Trial]:
-        """A seed of every variant before the next, so that pairs come early."""
+        """Seed by seed, so that paired differences are known early."""
         for seed in self.seeds:
             for name, values in self.variants.items():
                 yield Trial(group, name, values, seed)
@@ -82,7 +82,7 @@ class Plan:
             for number in range(1, self.search + 1)
         ]
 
-    def further(self, trial: Trial) -> list[Trial]:
-        """The other seeds of a search's trial, which only its winner is run with."""
+    def other_seeds(self, trial: Trial) -> list[Trial]:
+        """A search's trial with each other seed. Only the best trial gets them."""
         seeds = self.seeds[1:] if trial.space else ()
         return [replace(trial, seed=seed) for seed in seeds]

@@ -13,9 +13,10 @@ from jaxkg.progress import say
 from jaxkg.store.inputs import fetched
 from jaxkg.sweeps import grid as grids
 from jaxkg.sweeps.file import SweepFile
-from jaxkg.sweeps.grid import BASE, Grid, Range
+from jaxkg.sweeps.grid import BASE, SPLIT, Grid, Range
 from jaxkg.sweeps.inputs import Inputs
 from jaxkg.sweeps.plan import Group, Plan, Trial
+from jaxkg.sweeps.results import TEST_FIELDS
 from jaxkg.sweeps.search import default_space, require_optuna
 from jaxkg.sweeps.trial import METRICS
 from jaxkg.training.tensorboard import require_tensorboard
@@ -80,6 +81,11 @@ def _check_grids(grid_list: Sequence[Grid], given: dict[str, Any], search: int) 
         require_optuna()
         if len(grid_list) > 1:
             raise JaxkgError("A search draws from one grid, not from a list of them.")
+        if fixed := [field for field in (SPLIT, *TEST_FIELDS) if field in grid_list[0]]:
+            raise JaxkgError(
+                f"A search over {fixed[0]} would choose the easiest test. Sweep over "
+                "it without --search."
+            )
         return
     for field, axis in (item for grid in grid_list for item in grid.items()):
         if isinstance(axis, Range):
@@ -113,7 +119,7 @@ def _with_preset(
     firsts = {
         field: axis[0] for grid in grid_list[::-1] for field, axis in grid.items()
     }
-    preset = inputs.choose_preset(Trial(group, BASE, firsts, 0).settings)
+    preset = inputs.choose_preset(Trial(group, BASE, firsts, 0))
     return dataclasses.replace(group, preset=preset)
 
 

@@ -1,16 +1,18 @@
 """A sweep's results, worked out from its trials' records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxkg.errors import JaxkgError, suggestion
 from jaxkg.results.metrics import Result
 from jaxkg.sweeps.folder import SweepFolder
-from jaxkg.sweeps.grid import spelled
+from jaxkg.sweeps.grid import SPLIT, spelled, variant_name
 from jaxkg.sweeps.plan import Group, Plan
-from jaxkg.sweeps.statistics import estimate, paired_difference
+from jaxkg.sweeps.statistics import Scores, estimate, paired_difference
 
 Row = dict[str, Any]
+# Variants that differ in these are measured on different tests, so none is best.
+TEST_FIELDS = ("data.holdout", "data.split", "eval.protocol", "eval.relations")
 
 
 class SweepResults(Result):
@@ -39,14 +41,11 @@ class SweepResults(Result):
             _require("variant", name, [trial["variant"] for trial in trials])
         metric = metric or self["metric"]
         _require("metric", metric, [name for trial in trials for name in trial["test"]])
-        return paired_difference(
-            *(
-                _by_seed([t for t in trials if t["variant"] == name], "test").get(
-                    metric, {}
-                )
-                for name in (first, second)
-            )
+        scores = (
+            _scores([trial for trial in trials if trial["variant"] == name], "test")
+            for name in (first, second)
         )
+        return paired_difference(*(own.get(metric, {}) for own in scores))
 
     def tables(self) -> dict[str, list[Row]]:
         return {name: _flat(self[name]) for name in ("variants", "trials")}
@@ -56,10 +55,10 @@ class SweepResults(Result):
 
 
 def best_variant(variants: Sequence[Row], metric: str) -> Row | None:
-    """By its mean on validation data. Test data plays no part.
+    """The one with the highest validation mean, among those with all their seeds.
 
-    One with a failed seed is out, since its mean is of the lucky ones; so is one with
-    fewer seeds than another, since a mean of few wins by chance more often.
+    A failed seed leaves a mean of the lucky ones, and a mean of fewer seeds wins by
+    chance more often.
     """
     sound = [v for v in variants if metric in v["valid"] and not v["failed"]]
     return max(
@@ -69,7 +68,9 @@ def best_variant(variants: Sequence[Row], metric: str) -> Row | None:
 
 def _trials(folder: SweepFolder, plan: Plan, group: Group) -> list[Row]:
     """Those of the plan, and the further seeds that a search's winner has had."""
-    further = [more for trial in plan.searched(group) for more in plan.further(trial)]
+    further = [
+        more for trial in plan.searched(group) for more in plan.other_seeds(trial)
+    ]
     rows = []
     for trial in (*plan.trials(group), *further):
         record = folder.current(trial)
@@ -78,7 +79,9 @@ def _trials(folder: SweepFolder, plan: Plan, group: Group) -> list[Row]:
         rows.append(
             {
                 "group": group.name,
-                "variant": trial.variant,
+                "variant": trial.variant
+                if trial.space
+                else variant_name(_pooled(trial.values)),
                 "settings": record.get("values", trial.values),
                 "seed": trial.seed,
                 "status": record.get("status", "not run"),
@@ -92,23 +95,27 @@ def _trials(folder: SweepFolder, plan: Plan, group: Group) -> list[Row]:
     return rows
 
 
+def _pooled(values: Row) -> Row:
+    return {field: value for field, value in values.items() if field != SPLIT}
+
+
 def _variants(trials: Sequence[Row]) -> list[Row]:
     by_name: dict[str, list[Row]] = {}
     for trial in trials:
         by_name.setdefault(trial["variant"], []).append(trial)
     rows: list[Row] = []
-    reference = _by_seed(next(iter(by_name.values())), "test")
+    reference = _scores(next(iter(by_name.values())), "test")
     for name, own in by_name.items():
         statuses = [trial["status"] for trial in own]
         row = {"group": own[0]["group"], "variant": name}
-        row["settings"] = own[0]["settings"]
+        row["settings"] = _pooled(own[0]["settings"])
         row |= {s: statuses.count(s) for s in ("finished", "failed", "pruned")}
         for split in ("valid", "test"):
-            measured = _by_seed(own, split).items()
-            row[split] = {m: estimate(list(values.values())) for m, values in measured}
+            measured = _scores(own, split).items()
+            row[split] = {m: estimate(values) for m, values in measured}
         gaps = {
             metric: paired_difference(values, reference.get(metric, {}))
-            for metric, values in _by_seed(own, "test").items()
+            for metric, values in _scores(own, "test").items()
         }
         row["difference"] = {m: gap for m, gap in gaps.items() if gap and rows}
         rows.append(row)
@@ -117,6 +124,8 @@ def _variants(trials: Sequence[Row]) -> list[Row]:
 
 def _group(group: Group, variants: Sequence[Row], metric: str) -> Row:
     """`rival` is the best of those that are compared with the first."""
+    tests = {repr([v["settings"].get(f) for f in TEST_FIELDS]) for v in variants}
+    variants = variants if len(tests) == 1 else []
     best, rival = (best_variant(among, metric) for among in (variants, variants[1:]))
     return {
         "group": group.name,
@@ -126,12 +135,14 @@ def _group(group: Group, variants: Sequence[Row], metric: str) -> Row:
     }
 
 
-def _by_seed(trials: Sequence[Row], split: str) -> dict[str, dict[int, float]]:
-    """Each metric's value for each seed. Only a finished trial has any."""
-    values: dict[str, dict[int, float]] = {}
+def _scores(trials: Sequence[Row], split: str) -> Mapping[str, Scores]:
+    """Each metric's value in each finished trial."""
+    values: dict[str, dict[Any, float]] = {}
     for trial in trials:
         for metric, value in trial[split].items():
-            values.setdefault(metric, {})[trial["seed"]] = value
+            values.setdefault(metric, {})[
+                trial["settings"].get(SPLIT), trial["seed"]
+            ] = value
     return values
 
 

@@ -1,4 +1,4 @@
-"""Working through one task's trials, leaving those that are done."""
+"""Running one task's trials, and skipping those that are done."""
 
 import contextlib
 import itertools
@@ -53,7 +53,7 @@ class Runner:
 
     def _run_on(self, source: Inputs, trials: list[Trial]) -> None:
         for trial in trials:
-            for seeded in (trial, *self.plan.further(trial)):
+            for seeded in (trial, *self.plan.other_seeds(trial)):
                 self._clear_if_stale(seeded, source)
         self.folder.write_plan(self.plan)
         numbers = {trial.name: number for number, trial in enumerate(self.trials, 1)}
@@ -65,7 +65,7 @@ class Runner:
                 self._attempt(trial, source, "The search's best")
 
     def _clear_if_stale(self, trial: Trial, source: Inputs | None = None) -> None:
-        """Refuses or removes an earlier trial of this name that was not this trial."""
+        """Refuses or removes an earlier trial of this name with other inputs."""
         if not (record := self.folder.record(trial)):
             return
         before, now, drawn = record["identity"], trial.identity, _drawn(trial, record)
@@ -131,13 +131,13 @@ class Runner:
         return replace(trial, values=values), search.pruner(space, earlier, metric)
 
     def _winners_seeds(self, group: Group) -> list[Trial]:
-        """Once a search has ended, whichever job sees that gives its best all seeds."""
+        """The best trial's other seeds, once every trial of the search has ended."""
         ends = [(t, self.folder.current(t)) for t in self.plan.searched(group)]
         scored = [end for end in ends if self.plan.metric in end[1].get("valid", {})]
         if not scored or any(record.get("status") not in _ENDED for _, record in ends):
             return []
         best = max(scored, key=lambda end: end[1]["valid"][self.plan.metric])
-        return self.plan.further(_drawn(*best))
+        return self.plan.other_seeds(_drawn(*best))
 
 
 def _drawn(trial: Trial, record: Record) -> Trial:

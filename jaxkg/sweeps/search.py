@@ -1,7 +1,7 @@
 """A search with Optuna. Its study is rebuilt from the trials' records at each use.
 
-So it needs no database, resumes as the trials do, and learns from the other tasks of
-a job array.
+Optuna's own storage needs a database or file locks, which a bucket lacks. The records
+also resume with the trials, and are shared by the tasks of a job array.
 """
 
 import contextlib
@@ -19,13 +19,13 @@ from jaxkg.sweeps.folder import Record
 from jaxkg.sweeps.grid import Grid, Range, Values, spelled
 
 _RANDOM_DRAWS = 5  # Before the sampler has enough trials to learn from.
-_UNPRUNED_TRIALS, _UNPRUNED_VALIDATIONS = 3, 3
-_ATTEMPTS, _GUIDED = 200, 10  # To draw sound values that no trial has had.
+_STARTUP_TRIALS, _WARMUP_VALIDATIONS = 3, 3
+_ATTEMPTS, _GUIDED = 200, 10  # Draws to find new, valid values; TPE makes the first.
 
 
 def require_optuna() -> None:
     if not importlib.util.find_spec("optuna"):
-        raise JaxkgError("A search needs Optuna: pip install 'jaxkg[search]'.")
+        raise JaxkgError("A search needs Optuna: install jaxkg's `search` extra.")
 
 
 def default_space(settings: Settings) -> Grid:
@@ -73,9 +73,7 @@ def pruner(
 ) -> Callable[[list[float]], bool]:
     """Whether a trial's validations so far are all below the median of the others'."""
     with _study(space, earlier, metric) as (optuna, study):
-        study.pruner = optuna.pruners.MedianPruner(
-            _UNPRUNED_TRIALS, _UNPRUNED_VALIDATIONS
-        )
+        study.pruner = optuna.pruners.MedianPruner(_STARTUP_TRIALS, _WARMUP_VALIDATIONS)
         trial = study.ask()
 
     def is_hopeless(curve: list[float]) -> bool:
@@ -96,7 +94,7 @@ def _study(space: Grid, earlier: Sequence[Record], metric: str) -> Iterator[Any]
         for record in earlier:
             if record["status"] == "started":
                 continue
-            # As pruned, a failure steers the sampler away; as failed it would not.
+            # The sampler ignores failed trials but avoids pruned ones, so say pruned.
             score = record.get("valid", {}).get(metric)
             study.add_trial(
                 optuna.trial.create_trial(

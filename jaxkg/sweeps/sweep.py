@@ -37,7 +37,7 @@ def sweep(
     retry: bool = False,
     overwrite: bool = False,
 ) -> SweepResults:
-    """Trains each variant with each seed, but for the trials that `out` already has.
+    """Trains each variant with each seed, except the trials that `out` already has.
 
     Args:
         data: Anything that `train` takes, or a sweep file.

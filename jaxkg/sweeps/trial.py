@@ -33,14 +33,14 @@ Pruner = Callable[[list[float]], bool]
 
 
 class _Pruned(Exception):
-    """Its argument is the validations so far."""
+    """Stops a poor trial. Its argument is the validation MRRs so far."""
 
 
 def run_trial(
     folder: SweepFolder, trial: Trial, inputs: Inputs, prune: Pruner | None = None
 ) -> Record:
-    """Starts or resumes it. Only an interrupt, or unreadable data, stops the sweep."""
-    dataset, fingerprint = inputs.read(trial)
+    """Starts or resumes a trial. An error fails only this trial, unless it may pass."""
+    fingerprint = inputs.read(trial).fingerprint
     if not folder.record(trial):
         folder.forget(trial)  # A run without a record may be of any settings.
     record: Record = {
@@ -51,7 +51,7 @@ def run_trial(
     folder.write_record(trial, record | {"status": "started"})
     started = time.monotonic()
     try:
-        record |= _measured(folder.run(trial), trial, inputs, dataset, prune)
+        record |= _measured(folder.run(trial), trial, inputs, prune)
     except _Pruned as pruned:
         record |= {"status": "pruned", "curve": pruned.args[0]}
     except TemporaryError:
@@ -67,7 +67,7 @@ def run_trial(
 
 
 def _measured(
-    run: RunFolder, trial: Trial, inputs: Inputs, dataset: Any, prune: Pruner | None
+    run: RunFolder, trial: Trial, inputs: Inputs, prune: Pruner | None
 ) -> Record:
     def watch(history: History) -> None:
         row = history.epochs[-1]
@@ -77,9 +77,13 @@ def _measured(
                 raise _Pruned(curve)
 
     job, settings = inputs.checked(trial)
+    dataset, _, adjusted = inputs.read(trial)
+    settings = settings.updated(adjusted)
     if not run.identity():
         assert trial.preset
-        train_job(job, trial.preset, settings, dataset, run, on_epoch=watch)
+        train_job(
+            job, trial.preset, settings, dataset, run, overwrite=True, on_epoch=watch
+        )
     run = Snapshot(run.path)
     metrics = run.metrics()
     if job.kind == "classes":

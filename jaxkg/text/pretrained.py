@@ -13,13 +13,19 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
-from jaxkg.errors import JaxkgError
+from jaxkg.errors import JaxkgError, TemporaryError
 from jaxkg.text import weights
 from jaxkg.text.bert import Bert, BertConfig, Dropouts
 
 _HEAD = "cls.predictions."
 _EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?")
+# The commits with which the presets and recipes were measured.
+_REVISIONS = {
+    _EXAMPLE: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "google-bert/bert-large-uncased": "6da4b6a26a1877e173fca3225479512db81a5e5b",
+}
 # What config.json must say, or leave out, for `Bert` to compute the right thing.
 _REQUIRED = {
     "hidden_act": "gelu",
@@ -37,7 +43,7 @@ class Pretrained:
 
     @classmethod
     def load(cls, model: str | Path) -> "Pretrained":
-        """Reads a folder, or else the hub's model of that name."""
+        """Reads a folder, or else the hub's model NAME or NAME@REVISION."""
         model = str(Path(model).expanduser()) if str(model)[:1] == "~" else str(model)
         try:
             described = json.loads(_file(model, "config.json").read_bytes())
@@ -90,15 +96,35 @@ def _file(model: str, name: str) -> Path:
             f"such as {_EXAMPLE}."
         )
     import huggingface_hub
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
+    repository, revision = _repository(model)
     try:
-        return Path(huggingface_hub.hf_hub_download(model, name))
-    except (OSError, ValueError) as error:
+        return Path(
+            huggingface_hub.hf_hub_download(repository, name, revision=revision)
+        )
+    except RemoteEntryNotFoundError as error:
         raise JaxkgError(
+            f"The text model {model!r} has no {name}. jaxkg reads config.json and one "
+            "model.safetensors, not PyTorch or sharded weights. Save it that way with "
+            "transformers' `save_pretrained`, and give --text.model that folder."
+        ) from error
+    except (OSError, ValueError) as error:
+        # The library raises this when it gets no answer, and has no cached copy.
+        is_outage = isinstance(error, LocalEntryNotFoundError)
+        raise (TemporaryError if is_outage else JaxkgError)(
             f"The text model {model!r} is not a folder, and its {name} could not be "
             "fetched from the Hugging Face hub. Check the name and the connection, or "
             "give --text.model a folder."
         ) from error
+
+
+def _repository(model: str) -> tuple[str, str | None]:
+    """A folder, or a name on the hub with its revision."""
+    if Path(model).is_dir():
+        return model, None
+    name, _, revision = model.partition("@")
+    return name, revision or _REVISIONS.get(name)
 
 
 def _config(model: str, described: dict[str, Any]) -> BertConfig:
@@ -129,7 +155,10 @@ def _tokenizer(
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
         from transformers import AutoTokenizer
 
-        loaded: Any = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+        name, revision = _repository(model)
+        loaded: Any = AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
         if not loaded.is_fast:
             raise ValueError(f"its {type(loaded).__name__} is not supported")
         tokenizer, mask_token = loaded.backend_tokenizer, loaded.mask_token

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -9,19 +10,37 @@ from jaxtyping import PyTree
 
 from jaxkg import cluster
 
-# A container's limit, under version 2 or 1 of Linux's control groups.
-_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# The state and its copies may take half of a memory; the graph and a step need the
-# rest. On a CPU, both kinds of copy lie in the state's own memory.
+SYSTEM_ROOT = Path("/")
+# Copies are kept if memory is this many times the state: together they may take half,
+# and the graph and a step need the rest. A CPU holds both copies in the one memory.
 _ON_CPU, _ON_ACCELERATOR = 6, 3
 
 
 def host_bytes() -> float:
+    """This process's share of its host's memory, or of a container's or Slurm job's."""
     if not hasattr(os, "sysconf"):  # Windows.
         return math.inf
-    limits = (path.read_text().strip() for path in map(Path, _LIMITS) if path.exists())
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([installed, *_cgroup_limits()]) / cluster.processes_on_host
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Of this process's Linux control group and each above it, in version 2 or 1."""
+    for line in _lines("proc/self/cgroup"):
+        _, controllers, group = line.split(":", 2)
+        for path in (Path(group), *Path(group).parents):
+            if not controllers:
+                limits = _lines(f"sys/fs/cgroup{path}/memory.max")
+            elif "memory" in controllers.split(","):
+                limits = _lines(f"sys/fs/cgroup/memory{path}/memory.limit_in_bytes")
+            else:
+                break
+            yield from map(int, filter(str.isdigit, limits))
+
+
+def _lines(name: str) -> list[str]:
+    path = SYSTEM_ROOT / name
+    return path.read_text().splitlines() if os.access(path, os.R_OK) else []
 
 
 def device_bytes() -> float:

@@ -9,12 +9,14 @@ import subprocess
 import sys
 import tomllib
 
+import psutil
 import pytest
 import yaml
 
 import jaxkg
 from jaxkg.cli.flags import parse
 from jaxkg.cli.main import COMMANDS
+from jaxkg.training import room
 from tests import small_graph as cube
 from tests.cloud.conftest import HASTY, ROOT, free_address
 from tests.runs.test_reproducibility import interrupt
@@ -47,7 +49,9 @@ def launch(tmp_path):
     def launch(script, *arguments, **variables):
         path = f"{tmp_path}:{os.environ['PATH']}"
         command = [ROOT / "launch" / script, *arguments, *ARGUMENTS]
-        done = subprocess.run(command, cwd=tmp_path, env={"PATH": path, **variables})
+        done = subprocess.run(
+            command, cwd=tmp_path, env={"PATH": path, "HOME": tmp_path, **variables}
+        )
         calls = (tmp_path / "calls").read_text().splitlines()
         return done.returncode, [json.loads(call) for call in calls]
 
@@ -77,6 +81,33 @@ def test_tpu_vm(launch, tmp_path, statuses, status, attempts):
     assert (tmp_path / "repairs").read_text() == "\n" * (attempts - 1)
     target = "compute tpus tpu-vm ssh slice --zone=zone --worker=all\n"
     assert (tmp_path / "target").read_text() == target
+
+
+def test_tpu_vm_stops_what_a_broken_connection_or_ctrl_c_left_running(tmp_path):
+    programs = {
+        "jaxkg": "trap 'echo stopped >> log; exit 143' TERM; echo started >> log\n"
+        "for _ in {1..600}; do sleep 0.05; done",
+        # A job's connection breaks once it has started. The second time, by Ctrl-C.
+        "gcloud": """command=${8#--command=}
+        [[ $command == *--cluster* ]] || exec bash -c "$command"
+        echo >> attempts; bash -c "$command" &
+        until (($(grep -c started log) == $(wc -l < attempts))); do sleep 0.02; done
+        (($(wc -l < attempts) == 2)) && kill -INT $PPID
+        exit 255""",
+    }
+    for name, text in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "log").touch()
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    done = subprocess.run(
+        [ROOT / "launch/tpu_vm.sh", "slice", "zone", "train"],
+        cwd=tmp_path,
+        env={"PATH": path, "HOME": tmp_path, "REPAIR": "true"},
+        timeout=60,
+    )
+    assert done.returncode == 130
+    assert (tmp_path / "log").read_text().split() == ["started", "stopped"] * 2
 
 
 @pytest.mark.parametrize(
@@ -113,11 +144,12 @@ def test_the_image_copies_what_the_package_needs_and_runs_its_script():
     copied = {source for line in copies for source in shlex.split(line)[:-1]}
     assert copied == {
         "pyproject.toml",
+        "uv.lock",
         "jaxkg",
         project["readme"],
         *project["license-files"],
     }
-    extras = set(",".join(re.findall(r"EXTRAS=([a-z,]+)", text)).split(","))
+    extras = set(",".join(re.findall(r"EXTRAS=([a-z0-9,]+)", text)).split(","))
     assert extras <= set(project["optional-dependencies"])
     assert json.loads(text.split("ENTRYPOINT ")[1]) == list(project["scripts"])
 
@@ -157,9 +189,14 @@ def test_a_job_that_loses_a_process_ends_and_is_restarted_into_a_resume(
     flags = ["--out=run", "--json", *cube.plain_flags(changes)]
     with launched(tmp_path, program, "train", cube_folder, *flags) as launcher:
         assert any(line.startswith("Epoch 2") for line in launcher.stderr)
-        os.kill(int((tmp_path / "1").read_text()), signal.SIGKILL)
+        jobs = [psutil.Process(int((tmp_path / n).read_text())) for n in "01"]
+        sockets = [connection for job in jobs for connection in job.net_connections()]
+        jobs[1].kill()
         errors, output = launcher.stderr.read(), launcher.stdout.read()
     assert launcher.returncode == 0, errors
+    hosts = {s.laddr.ip.removeprefix("::ffff:") for s in sockets}
+    assert hosts == {"127.0.0.1"}
+    assert f"of {room.host_bytes() / 2**31:,.1f} GiB" in errors  # Each has half.
     assert "Lost another process" in errors and "Traceback" not in errors
     assert errors.count("Resuming from step") == 1
     assert json.loads(output) == jaxkg.load(tmp_path / "run").metrics

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import jaxkg
-from jaxkg import cluster
 from jaxkg.errors import TemporaryError
 from jaxkg.store import checkpoints
 from jaxkg.store.checkpoints import Checkpoints
@@ -189,9 +188,13 @@ def test_without_room_for_copies_the_best_weights_lie_on_disk(
     assert scores.index(max(scores)) < 4  # Before the interruption.
     monkeypatch.setattr("jaxkg.training.room.host_bytes", lambda: 30_000)
     monkeypatch.setattr("jaxkg.training.memory.device_bytes", lambda: 2**30)
-    monkeypatch.delattr("jaxkg.training.loop._copy")
+    save_best, saved = Checkpoints.save_best, []
+    monkeypatch.setattr(
+        Checkpoints, "save_best", lambda *a: saved.append(a[1]) or save_best(*a)
+    )
     interrupt(cube_folder, tmp_path, changes, blocks=9)
-    assert len([*tmp_path.glob("checkpoints/fit/best-*")]) == 1
+    assert saved[0] == expected.history[0]["step"]  # At once, not at a checkpoint.
+    assert len(saved) > 1 and len([*tmp_path.glob("checkpoints/fit/best-*")]) == 1
     assert outcome(cube.train_run(cube_folder, tmp_path, changes)) == outcome(expected)
 
 
@@ -209,15 +212,3 @@ def test_an_epochs_end_is_saved_sooner_than_its_middle(cube_folder, monkeypatch)
     monkeypatch.setattr(History, "add", adding)
     cube.train_run(cube_folder, None, {"train.checkpoint_seconds": 40})
     assert steps == [25, 50, 75]
-
-
-@pytest.mark.parametrize(
-    ("flags", "named"),
-    [
-        ({"processes": 2}, "Give all of --coordinator"),
-        ({"coordinator": "127.0.0.1", "processes": 2, "process_id": 0}, "HOST:PORT"),
-    ],
-)
-def test_incomplete_flags_are_refused_before_any_connection(flags, named):
-    with pytest.raises(jaxkg.JaxkgError, match=named):
-        cluster.join(**flags)

@@ -28,6 +28,7 @@ SWEEPS = sorted(Path(__file__).parents[2].glob("configs/sweeps/*.toml"))
         ("--grid=model.scorer=complex,rotate", "--grid=preset="),
         ("--grid=symcl.weight=0..1", "--search=N"),
         ("--grid=symcl.weight=1..0", "to a higher one"),
+        ("--grid=data.seed=1,2 --search=2", "would choose the easiest test"),
         ("--seeds=0", "at least 1"),
         ("--seeds=1000000000", "at most 10,000"),
         ("--metric=hits10", "Did you mean 'hits@10'?"),

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxkg
+from jaxkg.reports.sweep_tables import sweep_text
 from jaxkg.sweeps.folder import SweepFolder
 from jaxkg.sweeps.grid import checked_grids, variants
 from jaxkg.sweeps.results import SweepResults
@@ -16,15 +17,16 @@ from tests.sweeps.records import stated
 DIMS = {"model.dim": [2, 4, 6]}
 
 
+def bounds(estimate):
+    return estimate["mean"] + np.array([-1, 1]) * estimate["interval"]
+
+
 def test_intervals_and_differences_are_students(tmp_path):
     rng = np.random.default_rng(0)
     tests = rng.random(5) + 0.05 * rng.random((3, 5))  # Seeds matter most.
     results = stated(
         tmp_path, DIMS, lambda v, seed: (0.5, tests[v["model.dim"] // 2 - 1, seed]), 5
     )
-
-    def bounds(estimate):
-        return estimate["mean"] + np.array([-1, 1]) * estimate["interval"]
 
     first, _, last = results["variants"]
     alone = stats.ttest_1samp(tests[2], 0).confidence_interval()
@@ -62,6 +64,34 @@ def test_the_best_is_by_validation_among_variants_with_every_seed(tmp_path, fate
     assert lucky["difference"]["mrr"] == pytest.approx(
         {"mean": -0.4, "interval": 0, "wins": 0, "pairs": 2}
     )
+
+
+def test_splits_are_pooled_and_never_compared(tmp_path):
+    scores = np.random.default_rng(0).random((2, 4, 3))  # Dim, split, seed.
+    grid = {"data.seed": range(4), "model.dim": [2, 4]}
+
+    def score(values, seed):
+        return (scores[values["model.dim"] // 4, values["data.seed"], seed],) * 2
+
+    results = stated(tmp_path, grid, score)
+
+    first, second = results["variants"]
+    assert second["settings"] == {"model.dim": 4} and second["finished"] == 12
+    best = f"model.dim={2 + 2 * scores.mean(axis=(1, 2)).argmax()}"
+    assert results["groups"][0]["best"] == best
+    by_split = scores.mean(axis=2)
+    alone = stats.ttest_1samp(by_split[0], 0).confidence_interval()
+    paired = stats.ttest_rel(by_split[1], by_split[0]).confidence_interval()
+    np.testing.assert_allclose(bounds(first["test"]["mrr"]), alone)
+    np.testing.assert_allclose(bounds(second["difference"]["mrr"]), paired)
+    assert results.difference("model.dim=4", "model.dim=2")["pairs"] == 4
+    assert "pools 4 splits" in sweep_text(results)
+
+
+def test_variants_with_other_tests_have_no_best(tmp_path):
+    results = stated(tmp_path, {"data.holdout": [0.1, 0.2]}, lambda v, seed: (1, 1))
+    assert results["groups"][0]["best"] is None
+    assert "data.holdout changes the test" in sweep_text(results)
 
 
 def test_a_variant_with_a_failed_seed_is_not_chosen_even_alone(tmp_path):

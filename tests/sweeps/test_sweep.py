@@ -121,6 +121,25 @@ def test_an_interrupted_split_or_extended_sweep_equals_an_unbroken_one(swept, ca
     assert shares[-1] == unbroken
 
 
+def test_a_graph_too_large_for_paths_is_swept_without_them(
+    tmp_path, monkeypatch, capsys
+):
+    facts = [(f"a thing {n}", f"link {n}", f"an idea {n}") for n in range(8300)]
+    asked = []
+
+    def train(job, preset, settings, *rest, **options):
+        asked.append(settings.model.paths)
+        raise jaxkg.JaxkgError("Enough.")
+
+    monkeypatch.setattr("jaxkg.sweeps.trial.train_job", train)
+    with pytest.raises(jaxkg.JaxkgError, match="Enough"):
+        jaxkg.sweep(
+            facts, tmp_path, preset="text", seeds=2, settings={"data.columns": "1,2,3"}
+        )
+
+    assert asked == [False] * 2 and "Training without it" in capsys.readouterr().err
+
+
 def test_a_trial_that_another_job_holds_is_left_to_it(swept, tmp_path):
     with locked(tmp_path / "sweep" / ".claims" / "train.learning_rate=0.1" / "seed-0"):
         assert statuses(swept(RATES, seeds=1)) == ["finished", "not run"]

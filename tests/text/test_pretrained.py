@@ -1,13 +1,16 @@
 import json
+import re
 import shutil
+from unittest import mock
 
 import huggingface_hub
 import ml_dtypes
 import numpy as np
 import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 from safetensors.numpy import load_file, save_file
 
-from jaxkg.errors import JaxkgError
+from jaxkg.errors import JaxkgError, TemporaryError
 from jaxkg.text.pretrained import Pretrained
 from tests.tiny_bert import write_tiny_bert
 
@@ -85,7 +88,7 @@ def test_a_damaged_file_is_a_clear_error(tiny, name, saved):
 def test_a_model_that_cannot_be_found_is_a_clear_error(tiny, monkeypatch):
     asked = []
 
-    def download(model, name):
+    def download(model, name, revision):
         asked.append(model)
         raise OSError("404")
 
@@ -97,3 +100,44 @@ def test_a_model_that_cannot_be_found_is_a_clear_error(tiny, monkeypatch):
         with pytest.raises(JaxkgError, match="neither a folder nor"):
             Pretrained.load(path)
     assert asked == ["some/name"]
+
+
+MINI = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.mark.parametrize(
+    ("model", "revision"),
+    [(MINI, "[0-9a-f]{40}"), (f"{MINI}@main", "main"), ("some/name@v1.0", "v1.0")],
+)
+def test_every_file_comes_from_one_revision(tiny, monkeypatch, model, revision):
+    from transformers import AutoTokenizer
+
+    asked, tokenizer = [], AutoTokenizer.from_pretrained(tiny)
+
+    def download(model, name=None, *, revision, **options):
+        asked.append(f"{model} {revision}")
+        return tiny / name if name else tokenizer
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(AutoTokenizer, "from_pretrained", download)
+    Pretrained.load(model)
+
+    assert asked == asked[:1] * 3
+    assert re.fullmatch(f"{model.partition('@')[0]} {revision}", asked[0])
+
+
+def test_the_hubs_refusals_are_told_apart(tiny, monkeypatch):
+    def download(model, name, revision):
+        if name == "config.json":
+            return tiny / name
+        raise error
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    error = RemoteEntryNotFoundError("404", response=mock.MagicMock(headers={}))
+    with pytest.raises(
+        JaxkgError, match=r"no model\.safetensors.*not PyTorch or shard"
+    ):
+        Pretrained.load("some/name")
+    error = LocalEntryNotFoundError("No connection")
+    with pytest.raises(TemporaryError, match="could not be fetched"):
+        Pretrained.load("some/name")
