@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,7 +14,15 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="jaxkg-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["JAXKG_CACHE"] = cache.name
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(cache.name, "compiled"))
+    if not hasattr(config, "workerinput"):  # pytest's workers inherit these.
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(cache.name, "compiled"))
+        # Without bytecode, each process would spend seconds compiling JAX's source.
+        if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+            os.environ.setdefault(
+                "PYTHONPYCACHEPREFIX", str(Path(cache.name, "python"))
+            )
+            sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"]
+            sys.dont_write_bytecode = False
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)

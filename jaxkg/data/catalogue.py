@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxkg.cache import cache_folder
-from jaxkg.errors import JaxkgError
+from jaxkg.errors import JaxkgError, TemporaryError
 from jaxkg.store.writing import replacing
 
 
@@ -194,11 +194,20 @@ def _download(name: str, release: Release) -> Path:
                         _unpack(Path(file))
     except (OSError, ValueError) as error:  # pooch's ValueError is a wrong checksum.
         cause = str(error).split(" Deleted download")[0][:300]
-        raise JaxkgError(
+        raise (TemporaryError if _is_outage(error) else JaxkgError)(
             f"Could not download {name}: {cause} Try again, or put its files in "
             f"$JAXKG_DATA/{name}."
         ) from error
     return folder
+
+
+def _is_outage(error: BaseException) -> bool:
+    from requests import RequestException
+
+    error = error.__cause__ or error
+    if not isinstance(error, RequestException):
+        return False
+    return error.response is None or error.response.status_code >= 429
 
 
 def add_texts(folder: Path, release: Release) -> list[str]:

@@ -15,7 +15,8 @@ from jaxkg.store.locations import copy, is_remote, located, naming_failure
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a local path to write, which then takes the place of `path` in one step.
 
-    Locally it may be a new folder. For a file that the user names, use `outputs.delivering`.
+    On a disk it may also be a new folder. For a file that the user names, use
+    `outputs.delivering`.
     """
     target = located(path)
     if is_remote(target):  # An upload is already atomic.

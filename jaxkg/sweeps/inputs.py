@@ -12,7 +12,6 @@ from jaxkg.sweeps.plan import Trial
 class Read(NamedTuple):
     dataset: Any
     fingerprint: str
-    adjusted: dict[str, Any]  # Settings that reading changed to suit the data.
 
 
 class Inputs:
@@ -38,21 +37,16 @@ class Inputs:
 
     def _read(self, trial: Trial) -> tuple[str, Read]:
         job = job_for(self._data, trial.preset, trial.settings)
-        preset, settings, dataset = job.read(self._data, trial.preset, trial.settings)
-        trial = replace(trial, group=replace(trial.group, preset=preset))
-        asked = settings_of(trial).flat()
-        adjusted = {n: v for n, v in settings.flat().items() if v != asked[n]}
-        read = self._cache[self._key(trial)] = Read(
-            dataset, dataset.fingerprint(), adjusted
-        )
-        return preset, read
+        preset, _, dataset = job.read(self._data, trial.preset, trial.settings)
+        key = self._key(replace(trial, group=replace(trial.group, preset=preset)))
+        self._cache[key] = Read(dataset, dataset.fingerprint())
+        return preset, self._cache[key]
 
     def _key(self, trial: Trial) -> Any:
         kind = job_for(self._data, trial.preset, trial.settings).kind
         settings = settings_of(trial)
-        # On too large a graph, reading drops a preset's paths and refuses a user's.
-        paths = settings.model.paths and ("model.paths" in trial.settings,)
-        return kind, settings.data, settings.eval.relations, paths
+        # For a text model, reading also checks that the entities have text.
+        return kind, settings.data, settings.eval.relations, bool(settings.text.model)
 
 
 def settings_of(trial: Trial) -> Settings:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from jaxkg.errors import JaxkgError, TemporaryError
+from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.store.locks import Taken
 from jaxkg.sweeps import search
@@ -38,8 +38,6 @@ class Runner:
             try:
                 for trial in trials:
                     source.read(trial)
-            except TemporaryError:
-                raise
             except JaxkgError as error:
                 refusals.append(error)
                 if len(trials) < len(self.trials):

@@ -77,8 +77,7 @@ def _measured(
                 raise _Pruned(curve)
 
     job, settings = inputs.checked(trial)
-    dataset, _, adjusted = inputs.read(trial)
-    settings = settings.updated(adjusted)
+    dataset = inputs.read(trial).dataset
     if not run.identity():
         assert trial.preset
         train_job(

@@ -4,8 +4,10 @@ import hashlib
 import http.server
 import tarfile
 import threading
+from unittest import mock
 
 import pytest
+import requests
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data import catalogue
@@ -59,10 +61,21 @@ def test_a_failed_download_leaves_nothing_behind(publish, fault, cause):
     publish(**fault)
     with pytest.raises(
         JaxkgError, match=f"Could not download toy.*{cause}.*JAXKG_DATA"
-    ):
+    ) as raised:
         load("toy")
+    assert raised.value.status == 2
     publish()
     assert len(load("toy").train) == 1
+
+
+def test_a_download_without_a_connection_may_be_tried_again(publish, monkeypatch):
+    publish()
+    monkeypatch.setattr(
+        requests, "get", mock.Mock(side_effect=requests.ConnectionError)
+    )
+    with pytest.raises(JaxkgError, match="Could not download toy") as raised:
+        load("toy")
+    assert raised.value.status == 75
 
 
 def test_a_local_copy_comes_first_and_is_never_trimmed(

@@ -56,7 +56,8 @@ def project(original, tmp_path, monkeypatch):
 def test_a_command_never_replaces_an_input(
     refusal, project, original, monkeypatch, line
 ):
-    monkeypatch.setenv("HOME", str(project))
+    if "~" in line:
+        monkeypatch.setenv("HOME", str(project))
     Path("link.tsv").symlink_to("s.tsv")
     Path("here").symlink_to(".")
     os.link("s.tsv", "hard.tsv")
