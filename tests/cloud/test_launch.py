@@ -190,6 +190,7 @@ def test_a_job_that_loses_a_process_ends_and_is_restarted_into_a_resume(
     with launched(tmp_path, program, "train", cube_folder, *flags) as launcher:
         assert any(line.startswith("Epoch 2") for line in launcher.stderr)
         jobs = [psutil.Process(int((tmp_path / n).read_text())) for n in "01"]
+        jobs[1].suspend()  # Or the job might end first.
         sockets = [connection for job in jobs for connection in job.net_connections()]
         jobs[1].kill()
         errors, output = launcher.stderr.read(), launcher.stdout.read()
