@@ -185,14 +185,16 @@ def test_without_room_for_copies_the_best_weights_lie_on_disk(
     changes = {"train.epochs": 12, "train.learning_rate": 1}
     expected = cube.train_run(cube_folder, None, changes)
     scores = [row["valid_mrr"] for row in expected.history]
-    assert scores.index(max(scores)) < 4  # Before the interruption.
+    assert (best := scores.index(max(scores)) + 1) < 12
     monkeypatch.setattr("jaxkg.training.room.host_bytes", lambda: 30_000)
     monkeypatch.setattr("jaxkg.training.memory.device_bytes", lambda: 2**30)
     save_best, saved = Checkpoints.save_best, []
     monkeypatch.setattr(
         Checkpoints, "save_best", lambda *a: saved.append(a[1]) or save_best(*a)
     )
-    interrupt(cube_folder, tmp_path, changes, blocks=9)
+    interrupt(
+        cube_folder, tmp_path, changes, blocks=2 * best + 1
+    )  # Just after the best.
     assert saved[0] == expected.history[0]["step"]  # At once, not at a checkpoint.
     assert len(saved) > 1 and len([*tmp_path.glob("checkpoints/fit/best-*")]) == 1
     assert outcome(cube.train_run(cube_folder, tmp_path, changes)) == outcome(expected)
