@@ -20,14 +20,14 @@ from tabulate import tabulate
 from jaxkg.classify.job import METHODS, ClassTraining
 from jaxkg.classify.metrics import best_classes
 from jaxkg.config.data import DataSettings
-from jaxkg.config.files import read_preset
+from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import LabelledGraph
 from jaxkg.data.labelled_loading import load_labelled_graph
 
 ALL = ["wl", "feat", "rrgcn", "rdf2vec", "rgcn-classifier", "compgcn-classifier"]
 DATASETS = flags.DEFINE_list("datasets", ["aifb", "mutag"], "Names or folders.")
-PRESETS = flags.DEFINE_list("presets", ALL, "The classifiers.")
+PRESETS = flags.DEFINE_list("presets", ALL, "Presets, or configs that may have {data}.")
 WEIGHTS = flags.DEFINE_list("symcl", ["0", "0.01"], "SymCL's weights.")
 SEEDS = flags.DEFINE_integer("seeds", 10, "Runs of each.")
 FOLDS = flags.DEFINE_integer("folds", 0, "Cross-validate instead of testing.")
@@ -60,17 +60,23 @@ def cell(data: LabelledGraph, settings: Settings) -> str:
     return f"{np.mean(scores):.3f} ± {np.std(scores, ddof=1):.3f}"
 
 
+def settings_of(name: str, data: str, given: dict[str, str]) -> Settings:
+    is_config = name.endswith(".toml")
+    preset, values = read_config(name.format(data=data)) if is_config else (name, {})
+    return Settings().updated(read_preset(preset) | values | given)
+
+
 def main(argv: list[str]) -> None:
     graphs = [load_labelled_graph(n, DataSettings(), seed=0) for n in DATASETS.value]
     given = dict(setting.split("=", 1) for setting in SET.value)
     rows = []
     for preset in PRESETS.value:
-        base = Settings().updated(read_preset(preset) | given)
-        takes_symcl = METHODS[base.classifier.method].is_trained
+        bases = [settings_of(preset, name, given) for name in DATASETS.value]
+        takes_symcl = METHODS[bases[0].classifier.method].is_trained
         for weight in WEIGHTS.value if takes_symcl else ["0"]:
             started = time.process_time()
-            settings = base.updated({"symcl.weight": weight})
-            rows.append([preset, weight, *(cell(data, settings) for data in graphs)])
+            each = (base.updated({"symcl.weight": weight}) for base in bases)
+            rows.append([preset, weight, *map(cell, graphs, each)])
             print(*rows[-1], f"({time.process_time() - started:.0f} CPU s)", flush=True)
     headers = ["Preset", "SymCL", *DATASETS.value]
     print(f"\n{tabulate(rows, headers, 'github', disable_numparse=True)}")

@@ -9,6 +9,7 @@ import numpy as np
 from jaxkg.classify.method import HeadInputs, Ids, Method
 from jaxkg.classify.models import GraphClassifier, RandomRGCN
 from jaxkg.classify.objectives import Pairs, class_objective
+from jaxkg.classify.pairs import trusted_positives
 from jaxkg.classify.receptive import Field, input_keys, receptive_field, wired
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import Examples
@@ -30,12 +31,14 @@ class Network(Method):
 
     def train(self, examples: Examples, **options: Any) -> tuple[Any, History]:
         labelled, classes = examples.T
-        draw = self.pairs(labelled)
+        count, draw = self.graph.entity_count, self.pairs(labelled)
         # Pairs are a function of the step, so the field can hold all that will come.
-        is_positive = np.zeros(self.graph.entity_count + 1, bool)
-        for step in range(self.settings.train.epochs or 0):
-            for entities in draw(step):
-                is_positive[entities] = True
+        drawn = [draw(step) for step in range(self.settings.train.epochs or 0)]
+        pairs = [np.stack(part) for part in zip(*drawn, strict=True)]
+        is_positive = np.zeros(count + 1, bool)
+        if pairs:
+            pairs[1] = trusted_positives(pairs[0], pairs[1], labelled, classes, count)
+            is_positive[pairs[1]] = True
         is_positive[labelled] = False
         seeds = np.concatenate([labelled, np.flatnonzero(is_positive[:-1])])
         row_of = np.full(len(is_positive), -1, np.int32)  # The last is for -1.
@@ -46,7 +49,7 @@ class Network(Method):
         field, _ = wired(field, self.graph, keys, pairs=self._reads_pairs)
 
         def batch(step: int) -> Pairs:
-            return Pairs(*(row_of[part] for part in draw(step)))
+            return Pairs(*(row_of[part[step]] for part in pairs))
 
         def fit(classes: Ids, penalty: float, **options: Any) -> tuple[Any, History]:
             model, feed = self.new_model(len(keys)), Feed(batch, (field, classes))
