@@ -14,12 +14,13 @@ from jaxkg.ranking.allowed import Allowed
 Mask = Bool[Array, "batch candidates"]
 MOST_MASKED = 2**26  # Bytes of a whole mask.
 AT_ONCE = 2**10  # Places marked in one go.
+FEW_QUERIES = 64  # For so few, compiling a new shape takes far longer than answering.
 
 
 class Excluded(NamedTuple):
     """A mask, or for a large graph a list that becomes one a block at a time."""
 
-    whole: Mask | None
+    whole: Mask | np.ndarray | None
     # Rows and columns, sorted by column and padded past any candidate.
     places: Int[np.ndarray, "2 places"] | None
     # With `Allowed`: each candidate's kind, and the kinds that each query takes.
@@ -35,6 +36,10 @@ class Excluded(NamedTuple):
     ) -> "Excluded":
         """These (query, candidate) places."""
         is_small = shape[0] * shape[1] <= MOST_MASKED and sharding.parts(shape[1]) == 1
+        if is_small and shape[0] <= FEW_QUERIES:
+            mask = np.zeros(shape, bool)
+            mask[rows, columns] = True
+            return cls(mask, None)
         order = slice(None) if is_small else np.argsort(columns)
         # A list's every new length compiles the scan again, so it starts longer.
         length = rounded_up(len(rows), AT_ONCE if is_small else 16 * AT_ONCE)

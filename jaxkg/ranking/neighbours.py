@@ -38,15 +38,15 @@ def nearest(
     rows = np.empty((len(vectors), k), np.int32)
     # Each block costs a selection, so on a CPU wide ones pay.
     batch_size, block = (256, 2**14) if jax.default_backend() == "cpu" else (4096, None)
-    done = 0
+    done, enough = 0, scan.selected(k, len(vectors))
     with bar("Finding neighbours", len(vectors), "entity") as progress:
         for real, inputs in scan.query_batches([vectors], batch_size):
-            found = scan.top_k(scoring, inputs, None, k=k, block=block)
+            found = scan.top_k(scoring, inputs, None, k=enough, block=block)
             best, ids, finite = jax.device_get(found)
             scan.require_finite(finite)
             cosines[done : done + real], rows[done : done + real] = (
-                best[:real],
-                ids[:real],
+                best[:real, :k],
+                ids[:real, :k],
             )
             done += real
             progress.update(real)

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from jaxkg import sharding
 from jaxkg.errors import JaxkgError
 from jaxkg.graph.ragged import padded
-from jaxkg.ranking.excluded import Excluded, rounded_up
+from jaxkg.ranking.excluded import FEW_QUERIES, Excluded, rounded_up
 
 
 class Scoring(Protocol):
@@ -49,6 +49,11 @@ def on_cpu() -> bool:
 
 def batch_rows(queries: int, most: int) -> int:
     return min(most, rounded_up(queries, 1))
+
+
+def selected(k: int, queries: int) -> int:
+    """How many best answers to select, so that a few queries compile no new `k`."""
+    return rounded_up(k, 12) if queries <= FEW_QUERIES else k
 
 
 def query_batches(

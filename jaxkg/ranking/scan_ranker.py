@@ -64,14 +64,15 @@ class ScanRanker:
         size = scan.batch_rows(len(queries), most)
         # Each block costs a selection, so on a CPU wider ones than ranking's pay.
         block = self.block or (2**21 // most if scan.on_cpu() else None)
+        enough = scan.selected(k, len(queries))
 
         def best(start: int) -> tuple[np.ndarray, np.ndarray]:
             real = queries[start : start + size]
             inputs, excluded = self._batch(real, size, filter)
-            found = scan.top_k(self.scoring, inputs, excluded, k=k, block=block)
+            found = scan.top_k(self.scoring, inputs, excluded, k=enough, block=block)
             scores, ids, finite = jax.device_get(found)
             scan.require_finite(finite)
-            return scores[: len(real)], ids[: len(real)]
+            return scores[: len(real), :k], ids[: len(real), :k]
 
         # Selecting uses one core, so one batch's selection overlaps the next's product.
         # Several devices must all run their programs in one order.
