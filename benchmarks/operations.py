@@ -135,7 +135,7 @@ def calls(data: str, work: Path, fact: list[str], rounds: int) -> Measured:
         (
             "Encoding one label in 100",
             10,
-            lambda: encode(text.bert, text.tokens(texts), "mean"),
+            lambda: encode(text.transformer, text.tokens(texts), "mean"),
         ),
     ]
     for name, needs, job in jobs:

@@ -1,12 +1,13 @@
-"""BERT in jaxkg against transformers' PyTorch BERT: agreement and texts a second.
+"""jaxkg's transformer against transformers' PyTorch models: agreement and speed.
 
     python benchmarks/text_encoding.py --data=cn-82k --texts=2000
+    python benchmarks/text_encoding.py --model=all --data=wn18rr --texts=64
 
 Both sides go from strings to mean-pooled float32 vectors on the host, tokenising
-included and the disk cache unused. PyTorch sorts the texts by token count, uses fused
-attention in inference mode, and gets its best batch size and matrix library. Times are
-medians of interleaved passes, after compilation. Exits with status 1 if the vectors
-differ by more than 1e-4.
+included and the disk cache unused. PyTorch sorts the texts by token count, runs in
+inference mode with fused attention where it has it, and gets its best batch size and
+matrix library. Times are medians of interleaved passes, after compilation. Exits with
+status 1 if the vectors differ by more than 1e-4.
 """
 
 import copy
@@ -32,8 +33,16 @@ from jaxkg.data.loading import load_dataset
 from jaxkg.text.encoding import encode
 from jaxkg.text.features import TextFeatures
 
-MODEL = flags.DEFINE_string(
-    "model", "sentence-transformers/all-MiniLM-L6-v2", "A BERT."
+ONE_OF_EACH_KIND = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "distilbert/distilbert-base-uncased",
+    "distilbert/distilgpt2",
+]
+MODELS = flags.DEFINE_list(
+    "model", ONE_OF_EACH_KIND[:1], "Text models; all is one of each kind."
 )
 DATA = flags.DEFINE_string("data", "cn-82k", "The dataset whose entities give texts.")
 TEXTS = flags.DEFINE_integer("texts", 2000, "How many of them, drawn at random.")
@@ -46,7 +55,9 @@ COMPILE = flags.DEFINE_bool("compile", False, "Also try torch.compile.")
 def torch_encode(
     model: Any, tokenizer: Any, texts: list[str], limit: int, size: int
 ) -> np.ndarray:
-    rows = tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+    ends = [] if tokenizer("")["input_ids"] else [tokenizer.eos_token_id]  # GPT-2's.
+    rows = tokenizer(texts, truncation=True, max_length=limit - 2 * len(ends))
+    rows = [ends + row + ends for row in rows["input_ids"]]
     order = np.argsort([-len(row) for row in rows], kind="stable")
     pooled = []
     for first in range(0, len(order), size):
@@ -54,7 +65,8 @@ def torch_encode(
         padded = [row + [-1] * (len(chosen[0]) - len(row)) for row in chosen]
         ids = torch.tensor(padded, device=model.device)
         mask = ids >= 0
-        hidden = model(input_ids=ids * mask, attention_mask=mask).last_hidden_state
+        ids = torch.where(mask, ids, tokenizer.pad_token_id or 0)
+        hidden = model(input_ids=ids, attention_mask=mask).last_hidden_state
         pooled.append((hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
     return torch.cat(pooled).cpu().numpy()[np.argsort(order)]
 
@@ -73,24 +85,24 @@ def timed(run: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     return time.perf_counter() - started, vectors
 
 
-def main(_: list[str]) -> int:
-    every = load_dataset(DATA.value, DataSettings(), seed=0).entities.texts()
-    chosen = np.random.default_rng(0).permutation(len(every))[: TEXTS.value]
-    texts = [every[index] for index in chosen]
-
-    features = TextFeatures(TextSettings(MODEL.value))
+def compare(model_name: str, texts: list[str]) -> float:
+    """Prints the model's table, and returns the largest difference."""
+    features = TextFeatures(TextSettings(model_name, prefix=""))
     device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-    tokenizer = AutoTokenizer.from_pretrained(MODEL.value)
-    model = AutoModel.from_pretrained(
-        MODEL.value, attn_implementation="sdpa", add_pooling_layer=False
-    )
+    tokenizer = AutoTokenizer.from_pretrained(model_name)
+    model = AutoModel.from_pretrained(model_name)
+    model.config.use_cache = False
+    if getattr(model, "pooler", None):
+        model.pooler = None
     models = {"PyTorch": model.to(device).eval()}
     if device == "cpu":
         # The default BLAS leaves AVX-512 unused on some processors.
         models["PyTorch with oneDNN"] = with_onednn(model)
     if COMPILE.value:
         models["Compiled PyTorch"] = torch.compile(model, dynamic=True)
-    runs = {"jaxkg": lambda: encode(features.bert, features.tokens(texts), "mean")}
+    runs = {
+        "jaxkg": lambda: encode(features.transformer, features.tokens(texts), "mean")
+    }
     for name, peer in models.items():
         for size in map(int, BATCHES.value):
             runs[f"{name}, batch {size}"] = functools.partial(
@@ -109,10 +121,18 @@ def main(_: list[str]) -> int:
     own, best = seconds.pop("jaxkg"), min(seconds, key=seconds.get)
     sides = {"jaxkg": own, "jaxkg, with compilation": first, best: seconds[best]}
     rows = [[name, len(texts) / taken, taken / own] for name, taken in sides.items()]
-    title = f"{MODEL.value.split('/')[-1]}, {len(texts):,} texts of {DATA.value}"
+    title = f"{model_name.split('/')[-1]}, {len(texts):,} texts of {DATA.value}"
     print(markdown([title, "Texts a second", "Times jaxkg's time"], rows))
-    print(f"\nThe vectors differ by at most {difference:.0e}.")
-    return int(difference > 1e-4)
+    print(f"\nThe vectors differ by at most {difference:.0e}.\n", flush=True)
+    return difference
+
+
+def main(_: list[str]) -> int:
+    every = load_dataset(DATA.value, DataSettings(), seed=0).entities.texts()
+    chosen = np.random.default_rng(0).permutation(len(every))[: TEXTS.value]
+    texts = [every[index] for index in chosen]
+    names = ONE_OF_EACH_KIND if MODELS.value == ["all"] else MODELS.value
+    return int(max([compare(name, texts) for name in names]) > 1e-4)
 
 
 if __name__ == "__main__":

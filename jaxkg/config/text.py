@@ -10,10 +10,16 @@ from jaxkg.config.fields import setting
 class TextSettings:
     model: str | None = setting(
         None,
-        "A BERT: its folder, or its Hugging Face NAME or NAME@REVISION. Default: none.",
+        "A BERT, RoBERTa, XLM-R, MPNet, DistilBERT or GPT-2: its folder, or its "
+        "Hugging Face NAME or NAME@REVISION. Default: none.",
     )
-    pooling: Literal["mean", "cls"] = setting(
-        "mean", "A text's vector: the mean over its tokens, or its first token's."
+    pooling: Literal["mean", "max", "cls", "last"] | None = setting(
+        None,
+        "A text's vector: the mean or maximum over its tokens, or its first or last "
+        "token's. Default: a sentence-transformers model's own, and else the mean.",
+    )
+    prefix: str | None = setting(
+        None, "Put before each text. Default: a sentence-transformers model's own."
     )
     max_tokens: int = setting(
         64,
@@ -29,7 +35,7 @@ class TextSettings:
         False, "Join the mean of a text's word embeddings, rare words weighing more."
     )
     fasttext: str | None = setting(
-        None, "A fastText .bin or .vec file; a text's mean word vector joins BERT's."
+        None, "A fastText .bin or .vec file; a text's mean word vector is joined."
     )
     neighbour_names: bool = setting(
         False, "Towers: extend a description of under 20 words with neighbours' names."

@@ -1,1 +1,1 @@
-"""Text into vectors: tokenising, BERT in NNX, word vectors."""
+"""Text into vectors: tokenising, pretrained transformers, word vectors."""

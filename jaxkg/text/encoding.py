@@ -1,4 +1,4 @@
-"""Running BERT over many texts."""
+"""Running a transformer over many texts."""
 
 import functools
 from collections.abc import Iterator
@@ -8,19 +8,21 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
+from jaxkg.nn.transformer import Transformer, pool
 from jaxkg.progress import bar
-from jaxkg.text.bert import Bert, pool
 from jaxkg.text.tokens import Packer, TokenRows, Tokens
 
 _TOKENS_AT_ONCE = {"cpu": 1024, "accelerator": 16384}
 
 
-def encode(bert: Bert, tokens: Tokens, pooling: str) -> Float[np.ndarray, "n width"]:
+def encode(
+    transformer: Transformer, tokens: Tokens, pooling: str
+) -> Float[np.ndarray, "n width"]:
     """One vector a text, without dropout."""
-    bert = nnx.clone(bert)
-    bert.eval()
-    graphdef, state = nnx.split(bert)
-    vectors = np.empty((len(tokens), bert.config.hidden_size), np.float32)
+    transformer = nnx.clone(transformer)
+    transformer.eval()
+    graphdef, state = nnx.split(transformer)
+    vectors = np.empty((len(tokens), transformer.config.hidden_size), np.float32)
     running: list[tuple[np.ndarray, Array]] = []
     with bar("Encoding", len(tokens), "text") as progress:
 

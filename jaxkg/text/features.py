@@ -1,4 +1,4 @@
-"""One fixed vector for any text: BERT's, joined to means of its words' vectors."""
+"""One fixed vector for any text: a transformer's, joined to means of word vectors."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from jaxkg.cache import cache_folder
 from jaxkg.config.text import TextSettings
 from jaxkg.data.arrays import stored_array
 from jaxkg.errors import JaxkgError
-from jaxkg.text.bert import Bert
+from jaxkg.nn.transformer import POOLINGS, Transformer
 from jaxkg.text.cache import cached
 from jaxkg.text.encoding import encode
 from jaxkg.text.fasttext import FastText
@@ -23,7 +23,7 @@ from jaxkg.text.pretrained import Pretrained
 from jaxkg.text.tokens import Tokens
 
 CACHE_FROM = 1000  # Texts; for fewer, hashing the model costs about what it saves.
-_LEXICAL_LENGTH = 0.75  # Of the BERT vector's.
+_LEXICAL_LENGTH = 0.75  # Of the transformer's vector's.
 _COUNTS = "token_counts.npy"
 
 
@@ -37,13 +37,19 @@ class TextFeatures:
     def __init__(self, settings: TextSettings, folder: Path | None = None) -> None:
         model = folder.absolute() / "bert" if folder else settings.model
         if not model:
-            raise JaxkgError("Text features need a BERT: set --text.model.")
+            raise JaxkgError("Text features need a model: set --text.model.")
         self.settings = settings
         self.notes: list[str] = []
         self.pretrained = Pretrained.load(model)
-        self.max_tokens = min(
-            settings.max_tokens, self.bert.config.max_position_embeddings
-        )
+        self.max_tokens = min(settings.max_tokens, self.transformer.config.most_tokens)
+        self.pooling = settings.pooling or self.pretrained.pooling
+        if self.pooling not in POOLINGS:
+            raise JaxkgError(
+                f"The text model {settings.model!r} pools by {self.pooling!r}, which "
+                f"jaxkg lacks. Set --text.pooling to one of {', '.join(POOLINGS)}."
+            )
+        own = settings.prefix is None
+        self.prefix = self.pretrained.prefix if own else settings.prefix
         self._counts = None
         if settings.lexical and folder:
             self._counts = stored_array(folder / _COUNTS)
@@ -54,23 +60,22 @@ class TextFeatures:
             self._fasttext = FastText.open(settings.fasttext)
 
     @property
-    def bert(self) -> Bert:
-        return self.pretrained.bert
-
-    @bert.setter
-    def bert(self, tuned: Bert) -> None:
-        self.pretrained.bert = tuned
+    def transformer(self) -> Transformer:
+        return self.pretrained.transformer
 
     @property
     def width(self) -> int:
         words = self._fasttext.width if self._fasttext else 0
-        return self.bert.config.hidden_size * (1 + self.settings.lexical) + words
+        return self.transformer.config.hidden_size * (1 + self.settings.lexical) + words
 
     def count_words(self, texts: Sequence[str]) -> None:
         """Learns which words are rare, for `text.lexical`."""
-        self._counts = token_counts(self.tokens(texts), self.bert.config.vocab_size)
+        self._counts = token_counts(
+            self.tokens(texts), self.transformer.config.vocab_size
+        )
 
     def tokens(self, texts: Sequence[str]) -> Tokens:
+        texts = [f"{self.prefix}{text}" if text.strip() else text for text in texts]
         return Tokens.of(texts, self.pretrained.tokenizer, self.max_tokens)
 
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
@@ -79,10 +84,10 @@ class TextFeatures:
             f"cut to {self.max_tokens} tokens (text.max_tokens)": tokens.cut,
             "that are empty, and share the empty text's vector": tokens.empty,
         }
-        vectors = self._bert_vectors(tokens)
+        vectors = self._pooled(tokens)
         if self.settings.lexical:
             assert self._counts is not None, "count_words comes first"
-            embeddings = np.asarray(self.bert.words.embedding[...])
+            embeddings = np.asarray(self.transformer.words.embedding[...])
             words = lexical_vectors(tokens, embeddings, self._counts)
             words *= _LEXICAL_LENGTH * np.linalg.norm(vectors, axis=1, keepdims=True)
             vectors = np.hstack([vectors, words])
@@ -98,29 +103,29 @@ class TextFeatures:
         return vectors
 
     def save(self, folder: Path) -> None:
-        """Writes BERT as it now is, and the fastText file's path and checksum."""
+        """Writes the model as it now is, and the fastText file's path and checksum."""
         self.pretrained.save(folder / "bert")
         if self._counts is not None:
             np.save(folder / _COUNTS, self._counts)
         if self._fasttext:
             self._fasttext.record(folder / "fasttext.json")
 
-    def _bert_vectors(self, tokens: Tokens) -> Float[np.ndarray, "texts bert"]:
-        pooling = self.settings.pooling
+    def _pooled(self, tokens: Tokens) -> Float[np.ndarray, "texts width"]:
+        pooling = self.pooling
         if len(tokens) < CACHE_FROM:
-            return encode(self.bert, tokens, pooling)
+            return encode(self.transformer, tokens, pooling)
         # Token ids as keys also cover the tokenizer and the limit on length.
         return cached(
             cache_folder() / "text" / self._fingerprint(),
             tokens.as_bytes(),
-            self.bert.config.hidden_size,
-            lambda chosen: encode(self.bert, tokens[chosen], pooling),
+            self.transformer.config.hidden_size,
+            lambda chosen: encode(self.transformer, tokens[chosen], pooling),
         )
 
     def _fingerprint(self) -> str:
         """Changes with anything, besides the tokens, that changes a vector."""
-        recipe = self.bert.config, self.settings.pooling, jax.default_backend()
+        recipe = self.transformer.config, self.pooling, jax.default_backend()
         digest = hashlib.sha256(repr(recipe).encode())
-        for weight in jax.tree.leaves(nnx.state(self.bert, nnx.Param)):
+        for weight in jax.tree.leaves(nnx.state(self.transformer, nnx.Param)):
             digest.update(np.ascontiguousarray(weight).data)
         return digest.hexdigest()[:32]

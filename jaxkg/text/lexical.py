@@ -1,4 +1,4 @@
-"""A text's words without their context, which BERT's last layer has blurred."""
+"""A text's words without their context, which a transformer's last layer blurs."""
 
 import numpy as np
 from jaxtyping import Float, Int

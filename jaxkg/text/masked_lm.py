@@ -8,8 +8,8 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from jaxkg.errors import JaxkgError
+from jaxkg.nn.transformer import Transformer, TransformerConfig, gelu, layer_norm
 from jaxkg.text import weights
-from jaxkg.text.bert import Bert, BertConfig, gelu, layer_norm
 from jaxkg.text.pretrained import Pretrained
 from jaxkg.text.tokens import Packer, Tokens
 
@@ -25,28 +25,28 @@ class MaskedBatch(NamedTuple):
 
 
 class Head(nnx.Module):
-    def __init__(self, config: BertConfig, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
         width, small = config.hidden_size, nnx.initializers.normal(0.02)
         self.transform = nnx.Linear(width, width, kernel_init=small, rngs=rngs)
         self.transform_norm = layer_norm(config, rngs)
-        self.bias = nnx.Param(nnx.initializers.zeros(rngs(), (config.vocab_size,)))
+        self.word_bias = nnx.Param(nnx.initializers.zeros(rngs(), (config.vocab_size,)))
 
 
 class MaskedLM(nnx.Module):
-    """A copy of a BERT, with its own head if it came with one and else a fresh one."""
+    """A copy of a model, with its own head or, if it came without, a fresh one."""
 
     def __init__(self, pretrained: Pretrained, *, rngs: nnx.Rngs) -> None:
-        self.bert: Bert = pretrained.bert.copied(rngs)
-        self.head = Head(self.bert.config, rngs=rngs)
+        self.transformer: Transformer = pretrained.transformer.copied(rngs)
+        self.head = Head(self.transformer.config, rngs=rngs)
         if pretrained.head:
-            weights.assign(self.head, pretrained.head)
+            weights.assign(self.head, pretrained.head, pretrained.architecture)
 
     def __call__(self, batch: MaskedBatch) -> Float[Array, "chosen vocabulary"]:
         """Logits at the chosen places only; the decoder is the word embeddings."""
-        hidden = self.bert(batch.ids, batch.owners)
+        hidden = self.transformer(batch.ids, batch.owners)
         chosen = hidden.reshape(batch.ids.size, -1)[batch.places]
         chosen = self.head.transform_norm(gelu(self.head.transform(chosen)))
-        return self.bert.words.attend(chosen) + self.head.bias[...]
+        return self.transformer.words.attend(chosen) + self.head.word_bias[...]
 
 
 class MaskedBatches:
@@ -66,9 +66,7 @@ class MaskedBatches:
                 "Set --text.tune_epochs=0."
             )
         if tokens.empty.all():
-            raise JaxkgError(
-                "All texts are empty, so there is nothing to tune BERT on."
-            )
+            raise JaxkgError("All texts are empty, so there is nothing to tune on.")
         self._seed = seed
         self._mask_id = pretrained.tokenizer.get_vocab()[pretrained.mask_token]
         self._vocabulary = pretrained.tokenizer.get_vocab_size()

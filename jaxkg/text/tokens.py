@@ -18,7 +18,7 @@ SHORTEST_ROW = 32
 
 
 class TokenRows(NamedTuple):
-    """BERT's input. `owners` numbers each token's text, and is -1 for padding."""
+    """A transformer's input. `owners` numbers each token's text; padding has -1."""
 
     ids: Int[np.ndarray, "rows length"]
     owners: Int[np.ndarray, "rows length"]
@@ -104,7 +104,7 @@ class Packer:
     """Fills rows with whole texts, the longest that fits first.
 
     Almost no token is then padding, and one row length serves texts of any mix of
-    shorter lengths, so BERT compiles once or twice.
+    shorter lengths, so the model compiles once or twice.
     """
 
     def __init__(self, lengths: Int[np.ndarray, " texts"]) -> None:

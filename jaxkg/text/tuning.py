@@ -1,4 +1,4 @@
-"""Tuning BERT on the entities' texts by masked language modelling."""
+"""Tuning a text model on the entities' texts by masked language modelling."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ def tune(
     *,
     checkpoints: Checkpoints | None = None,
 ) -> History:
-    """Replaces the BERT in `features` with one tuned for `settings.tune_epochs`."""
+    """Replaces the model in `features` with one tuned for `settings.tune_epochs`."""
     if not settings.tune_epochs:
         return History()
     pretrained = features.pretrained
@@ -49,8 +49,9 @@ def tune(
         MaskedLM(pretrained, rngs=nnx.Rngs(seed)),
         Task(objective, batches.steps_per_epoch, lambda _: Feed(batches.batch)),
         Plan(optimizer, settings.tune_learning_rate, steps),
-        title="Tuning BERT",
+        title="Tuning the text model",
         checkpoints=checkpoints,
     )
-    pretrained.bert, pretrained.head = model.bert, weights.collect(model.head)
+    pretrained.transformer = model.transformer
+    pretrained.head = weights.collect(model.head, pretrained.architecture)
     return history

@@ -85,9 +85,9 @@ def test_a_changed_bert_misses_the_cache_and_is_what_gets_saved(
     tiny, features, tmp_path
 ):
     before = features.encode(MANY)
-    features.bert = features.bert.copied(nnx.Rngs(0))
-    features.bert.layers[-1].output_norm.bias[...] += 1
-    features.bert.train()
+    features.pretrained.transformer = features.transformer.copied(nnx.Rngs(0))
+    features.transformer.layers[-1].output_norm.bias[...] += 1
+    features.transformer.train()
 
     after = features.encode(MANY)
     features.save(tmp_path / "run")
@@ -134,7 +134,7 @@ def test_lexical_vectors_weigh_words_by_rarity_and_are_saved(tmp_path):
 
     vectors = TextFeatures(settings, tmp_path / "run").encode(["the cat fish", ""])
 
-    table = np.asarray(features.bert.words.embedding[...])
+    table = np.asarray(features.transformer.words.embedding[...])
     cat, dog, red, fish = table[token_ids("cat dog red fish")[1:-1]]
     once, twice, never = np.log([4 / 2, 4 / 3, 4 / 1])  # "the" is in every text.
     centre = (once * (cat + red) + 2 * twice * dog) / (2 * once + 2 * twice)

@@ -97,7 +97,7 @@ def test_tuning_lowers_the_loss_and_the_saved_model_keeps_it(tmp_path):
     loaded = TextFeatures(settings, tmp_path / "run")
     assert not np.allclose(features.encode(["cat"]), before, atol=0.01)
     np.testing.assert_array_equal(loaded.encode(["cat"]), features.encode(["cat"]))
-    assert loaded.pretrained.head["bias"].any()
+    assert loaded.pretrained.head["cls.predictions.bias"].any()
 
 
 def test_tuning_on_nothing_is_refused(tiny):

@@ -44,7 +44,7 @@ def test_half_precision_weights_become_float32(tiny, dtype):
     halved = {name: value.astype(dtype) for name, value in load_file(path).items()}
     save_file(halved, path)
 
-    words = Pretrained.load(tiny).bert.words.embedding[...]
+    words = Pretrained.load(tiny).transformer.words.embedding[...]
 
     assert words.dtype == np.float32
     stored = halved["bert.embeddings.word_embeddings.weight"]
@@ -54,7 +54,7 @@ def test_half_precision_weights_become_float32(tiny, dtype):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "roberta"}, "not a standard BERT: its model_type is 'roberta'"),
+        ({"model_type": "t5"}, "has model_type 't5'. jaxkg reads bert, roberta"),
         ({"hidden_act": "relu"}, "its hidden_act is 'relu'"),
         ({"position_embedding_type": "relative_key"}, "is 'relative_key'"),
         ({"num_hidden_layers": 3}, "has no weight encoder.layer.2"),
@@ -122,7 +122,7 @@ def test_every_file_comes_from_one_revision(tiny, monkeypatch, model, revision):
     monkeypatch.setattr(AutoTokenizer, "from_pretrained", download)
     Pretrained.load(model)
 
-    assert asked == asked[:1] * 3
+    assert asked == asked[:1] * 4
     assert re.fullmatch(f"{model.partition('@')[0]} {revision}", asked[0])
 
 

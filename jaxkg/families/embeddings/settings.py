@@ -15,7 +15,7 @@ from jaxkg.nn.scorers import SCORERS
 
 _FROZEN_TEXT = (
     *("text.pooling", "text.max_tokens", "text.tune_", "text.lexical"),
-    *("text.fasttext", "text.revision"),
+    *("text.fasttext", "text.prefix"),
 )
 
 

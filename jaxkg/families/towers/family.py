@@ -19,12 +19,12 @@ from jaxkg.families.towers.model import HOP_BONUS, HopTerm, Towers, TowerScoring
 from jaxkg.families.towers.objective import TowerObjective
 from jaxkg.families.towers.texts import GraphTexts, Padded
 from jaxkg.nn.tables import Candidates, EntityFeatures
+from jaxkg.nn.transformer import Transformer
 from jaxkg.progress import say
 from jaxkg.ranking.ranker import Ranker
 from jaxkg.ranking.rescored import rescored
 from jaxkg.ranking.scan_ranker import ScanRanker
 from jaxkg.store.folder import RunFolder
-from jaxkg.text.bert import Bert
 from jaxkg.text.encoding import encode
 from jaxkg.text.stored import StoredText
 from jaxkg.text.tokens import Tokens
@@ -49,7 +49,7 @@ class TextTowers(Family):
     @classmethod
     def check(cls, settings: Settings) -> None:
         if not settings.text.model:
-            raise JaxkgError("model.text=towers needs a BERT to tune: set text.model.")
+            raise JaxkgError("model.text=towers needs a model to tune: set text.model.")
         if settings.text.max_tokens < _LEAST_TOKENS:
             raise JaxkgError(
                 "A tower reads an entity and a relation together, so text.max_tokens "
@@ -69,7 +69,8 @@ class TextTowers(Family):
 
     @classmethod
     def unread(cls, settings: Settings) -> dict[str, str]:
-        return unread_outside(_READS, "model.text=towers")
+        cause = "model.text=towers"
+        return unread_outside(_READS, cause) | {"text.prefix": cause}
 
     def prepare(self, folder: RunFolder) -> None:
         seen = np.flatnonzero(self.dataset.graph.degrees)
@@ -98,15 +99,15 @@ class TextTowers(Family):
         )
 
     def init(self) -> Towers:
-        return self._towers(self.text.bert)
+        return self._towers(self.text.transformer)
 
     def abstract(self) -> Towers:
-        return jax.eval_shape(self._towers, self.text.bert)
+        return jax.eval_shape(self._towers, self.text.transformer)
 
-    def _towers(self, bert: Bert) -> Towers:
+    def _towers(self, transformer: Transformer) -> Towers:
         size = self.settings.train.batch_size or 0
         towers = Towers(
-            bert,
+            transformer,
             len(self.dataset.entities),
             len(self.dataset.relations),
             earlier=self.settings.text.earlier_batches * (size + size % 2),
@@ -119,10 +120,10 @@ class TextTowers(Family):
         if self.texts.cut:
             say(f"Texts cut to fit text.max_tokens: {self.texts.cut:,}.")
         batches = TowerBatches(self.dataset.graph, self.texts, settings)
-        chunks = chunk_count(self.text.bert, batches.tokens_a_step)
+        chunks = chunk_count(self.text.transformer, batches.tokens_a_step)
         batches.in_chunks(chunks)
         return Task(
-            TowerObjective(settings.text.pooling, settings.train.margin, chunks),
+            TowerObjective(self.text.pooling, settings.train.margin, chunks),
             batches.steps_per_epoch,
             lambda model: Feed(batches.batch),
             {"symcl": Alpha.of(settings.symcl)},
@@ -147,7 +148,7 @@ class TextTowers(Family):
         return model
 
     def bind(self, model: Towers) -> Ranker:
-        scale, config = jnp.exp(model.log_scale[...]), self.text.bert.config
+        scale, config = jnp.exp(model.log_scale[...]), self.text.transformer.config
         scoring = TowerScoring(
             Candidates(model.vectors[...], None),
             model.relations[...],
@@ -155,7 +156,7 @@ class TextTowers(Family):
             scale,
             sharding.fed(self._tokens),
             sharding.fed(self.texts.relations),
-            self.settings.text.pooling,
+            self.text.pooling,
         )
         # A tower reads the query, and then the reverse of each of ten answers.
         reading = 11 * 12 * config.hidden_size * config.num_hidden_layers
@@ -172,7 +173,7 @@ class TextTowers(Family):
         return self.texts.entities(np.arange(len(self.dataset.entities)))
 
     def _read(self, model: Towers, tokens: Padded) -> Float[np.ndarray, "texts width"]:
-        pooling = self.settings.text.pooling
+        pooling = self.text.pooling
         vectors = encode(model.entity_tower, Tokens.from_padded(tokens), pooling)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
@@ -181,9 +182,9 @@ def _table(vectors: np.ndarray) -> EntityFeatures:
     return EntityFeatures(jax.tree.map(jnp.asarray, sharding.split(vectors)))
 
 
-def chunk_count(bert: Bert, tokens: int) -> int:
+def chunk_count(transformer: Transformer, tokens: int) -> int:
     """How many parts a step runs in. One part's activations fit a third of memory."""
-    config = bert.config
+    config = transformer.config
     # Numbers that the gradient keeps of a token in a layer, from the compiler's count.
     kept = 18 * config.hidden_size + 4 * config.intermediate_size
     needed = 4 * kept * config.num_hidden_layers * tokens / jax.device_count()

@@ -1,4 +1,4 @@
-"""SimKGC (Wang et al., 2022, https://arxiv.org/abs/2203.02167): two tuned BERTs."""
+"""SimKGC (Wang et al., 2022, https://arxiv.org/abs/2203.02167): two tuned encoders."""
 
 import math
 from typing import Any
@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 from jaxkg.nn.products import unit
 from jaxkg.nn.scorers.base import Queries
 from jaxkg.nn.tables import Candidates, EntityFeatures
+from jaxkg.nn.transformer import Dropouts, Transformer, pool
 from jaxkg.ranking.rescored import Id, Ids
-from jaxkg.text.bert import Bert, Dropouts, pool
 from jaxkg.text.tokens import TokenRows, paired
 
 _FIRST_TEMPERATURE = 0.05
@@ -24,15 +24,18 @@ class Towers(nnx.Module):
 
     def __init__(
         self,
-        bert: Bert,
+        transformer: Transformer,
         entity_count: int,
         relation_count: int,
         *,
         earlier: int,
         rngs: nnx.Rngs,
     ) -> None:
-        width = bert.config.hidden_size
-        self.query_tower, self.entity_tower = bert.copied(rngs), bert.copied(rngs)
+        width = transformer.config.hidden_size
+        self.query_tower, self.entity_tower = (
+            transformer.copied(rngs),
+            transformer.copied(rngs),
+        )
         self.log_scale = nnx.Param(jnp.float32(-math.log(_FIRST_TEMPERATURE)))
         # The tails' vectors in the last few batches, which serve again as negatives.
         self.earlier = nnx.Variable(jnp.zeros((earlier, width))) if earlier else None
@@ -42,7 +45,7 @@ class Towers(nnx.Module):
 
 
 def read(
-    tower: Bert, rows: TokenRows, count: int, pooling: str, chunks: int = 1
+    tower: Transformer, rows: TokenRows, count: int, pooling: str, chunks: int = 1
 ) -> Float[Array, "count width"]:
     """The unit vectors of texts 0 .. count - 1.
 
@@ -74,7 +77,7 @@ class TowerScoring:
 
     candidates: Candidates
     relations: Float[Array, "signed width"]
-    tower: Bert
+    tower: Transformer
     scale: Float[Array, ""]
     entity_tokens: Int[Array, "entities length"]
     relation_tokens: Int[Array, "signed relation_length"]
@@ -83,7 +86,7 @@ class TowerScoring:
     def query(self, entities: Ids, relations: Ids) -> Queries:
         def one(query: tuple[Id, Id]) -> Array:
             entity, relation = query
-            # BERT skips padding wherever it lies, so the parts need not be closed up.
+            # Padding is skipped wherever it lies, so the parts need not be closed up.
             ids, types = paired(
                 self.entity_tokens[entity][None], self.relation_tokens[relation][None]
             )

@@ -37,7 +37,8 @@ class GraphTexts:
         if not neighbours:
             return
         unexplained = dataclasses.replace(entities, descriptions=None)
-        self._names = Tokens.of(unexplained.texts(), tokenizer, self.limit)
+        spaced = [f" {name}" for name in unexplained.texts()]
+        self._names = Tokens.of(spaced, tokenizer, self.limit)
         described = entities.descriptions
         texts = [""] * len(entities) if described is None else described.to_pylist()
         is_short = np.array([len(text.split()) < _SHORT for text in texts])

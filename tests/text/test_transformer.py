@@ -29,7 +29,9 @@ def test_packed_batches_match_numpy_one_text_at_a_time(tmp_path, pooling, head):
 def test_a_pair_of_sentences_matches_numpy(tiny):
     types = np.array([[0, 0, 0, 0, 0, 1, 1, 1]])
 
-    hidden = nnx.jit(lambda bert: bert(IDS, OWNERS, types))(Pretrained.load(tiny).bert)
+    hidden = nnx.jit(lambda bert: bert(IDS, OWNERS, types))(
+        Pretrained.load(tiny).transformer
+    )
 
     expected = NumpyBert(tiny).hidden(IDS[0], types[0])
     np.testing.assert_allclose(hidden[0], expected, atol=1e-5)
@@ -37,7 +39,7 @@ def test_a_pair_of_sentences_matches_numpy(tiny):
 
 @pytest.mark.parametrize("off", ["hidden_dropout_prob", "attention_probs_dropout_prob"])
 def test_each_dropout_acts_in_training_and_follows_the_seed(tmp_path, off):
-    loaded = Pretrained.load(write_tiny_bert(tmp_path, **{off: 0})).bert
+    loaded = Pretrained.load(write_tiny_bert(tmp_path, **{off: 0})).transformer
     berts = [loaded.copied(nnx.Rngs(seed)) for seed in (0, 0, 1)]
     run = nnx.jit(lambda bert: bert(IDS, OWNERS))
     for bert in berts:
