@@ -21,6 +21,11 @@ from jaxkg.graph.ragged import places_in_runs
 from jaxkg.progress import say
 from jaxkg.results.rows import Rows
 
+_ONE_QUERY = (
+    "To generate, give a relation and either a head or a tail, and no queries or "
+    "candidates."
+)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -32,6 +37,7 @@ class Request:
     include_known: bool
     evidence: bool
     new_text: bool
+    generate: bool = False
 
     def one(
         self,
@@ -62,7 +68,7 @@ class Request:
             answerer, (query[place],) = entity_ids(
                 answerer, [label or text or ""], is_text
             )
-        search = self._search(answerer)
+        search = self._generated(answerer, query) or self._search(answerer)
         if (query == BLANK).sum() == 1:
             found = answered(search, query[None], self.top)
         else:
@@ -79,6 +85,8 @@ class Request:
         self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None
     ) -> Rows:
         """Checks every query now, and answers them as the rows are read."""
+        if self.generate:
+            raise JaxkgError(_ONE_QUERY)
         triples = read_for(self.answerer, source, settings)
         search = self._search(self.answerer)
         answerer, queries, shown = numbered(
@@ -120,6 +128,20 @@ class Request:
             return missing.anywhere(search, relations, self.top)
         everyone = dataclasses.replace(search, candidates=None)
         return missing.about(everyone, search.candidates, relations + count, self.top)
+
+    def _generated(self, answerer: Answerer, query: Ids) -> Search | None:
+        """A search among the phrases that the model writes for the query, if asked."""
+        if not self.generate:
+            return None
+        head, relation, tail = query.tolist()
+        if relation == BLANK or head == tail == BLANK or self.candidates is not None:
+            raise JaxkgError(_ONE_QUERY)
+        signed = relation + len(answerer.dataset.relations) * (head == BLANK)
+        phrases = answerer.family.generate(
+            answerer.model, max(head, tail), signed, self.top
+        )
+        answerer, listed = entity_ids(answerer, phrases, new_text=True)
+        return Search(answerer, self.include_known, np.unique(listed))
 
     def _search(self, answerer: Answerer) -> Search:
         listed: Ids | None = None

@@ -87,6 +87,7 @@ COMMANDS = {
             **_TOP,
             "candidates": Option(str, "A file of the entities to choose from."),
             "include_known": Option(bool, "Also list the facts that are known."),
+            "generate": Option(bool, "COMET: write answers that the graph lacks."),
             **_JUDGING,
             **ROWS,
         },

@@ -24,11 +24,12 @@ class ModelSettings:
         "With a text model: add a learned term for short paths to a candidate, over "
         "facts and similar texts.",
     )
-    text: Literal["input", "joined", "towers"] = setting(
+    text: Literal["input", "joined", "towers", "generator"] = setting(
         "input",
         "With a text model. input: its frozen vectors feed the graph layers; joined: "
         "they start a learned table that is joined to the layers' output, beyond dim; "
-        "towers: two copies of it are tuned, and are the whole model (SimKGC).",
+        "towers: two copies of it are tuned, and are the whole model (SimKGC); "
+        "generator: it is tuned to write the answer (COMET).",
     )
 
     # Each of these goes to the scorers whose constructor names it.

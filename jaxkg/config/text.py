@@ -43,6 +43,12 @@ class TextSettings:
     earlier_batches: int = setting(
         0, "Towers: also use the tails of this many last batches as negatives.", least=0
     )
+    exact_ranks: int | None = setting(
+        None,
+        "COMET: stop counting once this many entities beat an answer, and tie it with "
+        "the rest, which is far quicker. Default: every rank is exact.",
+        least=10,
+    )
     rerank_hops: int = setting(
         0, "Towers: add 0.05 to the cosine of candidates this near the query.", least=0
     )

@@ -132,6 +132,13 @@ class Family:
         """Whether any phrase can serve as an entity."""
         return False
 
+    def generate(self, model: Any, entity: int, relation: int, count: int) -> list[str]:
+        """The likeliest answers to a query that are not among the entities."""
+        raise JaxkgError(
+            "This model ranks entities, and cannot write new ones. For that, train "
+            "with --preset=comet."
+        )
+
     # Other graphs. Their relations are numbered as this one's are.
 
     def over(self, dataset: Dataset) -> Self:

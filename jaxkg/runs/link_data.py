@@ -57,6 +57,8 @@ def _choose_preset(dataset: Dataset, given: dict[str, Any]) -> tuple[str, str]:
     scorer = given.get("model.scorer")
     if given.get("model.text") == "towers":
         return "simkgc", "text towers are asked for"
+    if given.get("model.text") == "generator":
+        return "comet", "a text generator is asked for"
     if given.get("text.model"):
         return "text", "a text model is given"
     if scorer in preset_names():

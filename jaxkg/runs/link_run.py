@@ -111,6 +111,7 @@ class LinkRun(Run):
         evidence: bool = False,
         new_text: bool = False,
         keep_unknown: bool = False,
+        generate: bool = False,
         settings: Mapping[str, Any] | None = None,
     ) -> Rows:
         """Completes any two of head, relation and tail, given by label or by name.
@@ -125,6 +126,7 @@ class LinkRun(Run):
             evidence: Adds training paths between the two entities, and their peers.
             new_text: With a text model, reads every unknown entity as a new phrase.
             keep_unknown: Marks the queries that have an unknown label; else an error.
+            generate: With a `comet` run, writes answers that the graph does not have.
             settings: `data.*` settings for reading `queries`.
         """
         request = Request(
@@ -134,6 +136,7 @@ class LinkRun(Run):
             include_known,
             evidence,
             new_text,
+            generate,
         )
         labels = [head, relation, tail, head_text, tail_text]
         if queries is None:

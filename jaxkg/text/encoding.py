@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxkg.nn.transformer import Transformer, pool
 from jaxkg.progress import bar
-from jaxkg.text.tokens import Packer, TokenRows, Tokens
+from jaxkg.text.packing import Packer
+from jaxkg.text.tokens import TokenRows, Tokens
 
 _TOKENS_AT_ONCE = {"cpu": 1024, "accelerator": 16384}
 

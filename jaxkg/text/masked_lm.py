@@ -1,6 +1,5 @@
 """BERT's masked-language-model head, and the batches that train it."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,9 @@ from jaxtyping import Array, Float, Int
 from jaxkg.errors import JaxkgError
 from jaxkg.nn.transformer import Transformer, TransformerConfig, gelu, layer_norm
 from jaxkg.text import weights
+from jaxkg.text.packing import PackedEpochs
 from jaxkg.text.pretrained import Pretrained
-from jaxkg.text.tokens import Packer, Tokens
+from jaxkg.text.tokens import Tokens
 
 _CHOSEN_SHARE = 0.15
 
@@ -52,7 +52,6 @@ class MaskedLM(nnx.Module):
 class MaskedBatches:
     """Batches of one shape, each a pure function of the seed and the step.
 
-    The texts are packed into rows once, and each epoch visits every row in a new order.
     Of a batch's tokens other than [CLS] and [SEP], 15% are chosen; of those, 80% become
     [MASK], 10% become a random token and 10% stay.
     """
@@ -71,28 +70,13 @@ class MaskedBatches:
         self._mask_id = pretrained.tokenizer.get_vocab()[pretrained.mask_token]
         self._vocabulary = pretrained.tokenizer.get_vocab_size()
 
-        tokens = tokens[np.random.default_rng(seed).permutation(len(tokens))]
-        tokens = tokens[~tokens.empty]
-        packer = Packer(tokens.lengths)
-        length = packer.row_length()
-        texts, places = packer.fill(len(tokens), length)
-        self._row_count = int(places[-1]) // length + 1
-        # One more row, all padding, fills up an epoch's last batch.
-        self._rows = tokens[texts].rows(places, self._row_count + 1, length)
-        share = min(1, batch_size / len(tokens))
-        self._rows_a_step = max(1, round(share * self._row_count))
-        self.steps_per_epoch = -(-self._row_count // self._rows_a_step)
-        self._order = functools.lru_cache(maxsize=2)(self._epoch_order)
-
-    def _epoch_order(self, epoch: int) -> Int[np.ndarray, "steps rows"]:
-        order = np.full((self.steps_per_epoch, self._rows_a_step), -1)
-        rng = np.random.default_rng([self._seed, 1, epoch])
-        order.flat[: self._row_count] = rng.permutation(self._row_count)
-        return order
+        self._tokens = tokens[~tokens.empty]
+        self._epochs = PackedEpochs(self._tokens.lengths, batch_size, seed)
+        self.steps_per_epoch = self._epochs.steps_per_epoch
 
     def batch(self, step: int) -> MaskedBatch:
-        epoch, index = divmod(step, self.steps_per_epoch)
-        ids, owners = (part[self._order(epoch)[index]] for part in self._rows[:2])
+        texts, starts = self._epochs.texts(step)
+        ids, owners, _ = self._tokens[texts].rows(starts, *self._epochs.shape)
         rng = np.random.default_rng([self._seed, 2, step])
 
         flat = owners.ravel()

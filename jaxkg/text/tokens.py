@@ -1,8 +1,7 @@
-"""Texts as token ids, and their arrangement in rows of fixed length."""
+"""Texts as token ids."""
 
-import bisect
 import itertools
-from collections import defaultdict
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,10 +10,10 @@ import numpy as np
 from jaxtyping import Bool, Int
 from tokenizers import Tokenizer
 
+from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.graph.ragged import expand
 
 _TEXTS_AT_ONCE = 8192  # The tokenizer's results take far more room than their ids.
-SHORTEST_ROW = 32
 
 
 class TokenRows(NamedTuple):
@@ -100,38 +99,8 @@ class Tokens:
         return rows
 
 
-class Packer:
-    """Fills rows with whole texts, the longest that fits first.
-
-    Almost no token is then padding, and one row length serves texts of any mix of
-    shorter lengths, so the model compiles once or twice.
-    """
-
-    def __init__(self, lengths: Int[np.ndarray, " texts"]) -> None:
-        self._waiting: dict[int, list[int]] = defaultdict(list)
-        for text, length in enumerate(lengths.tolist()):
-            self._waiting[length].append(text)
-        self._lengths = sorted(self._waiting)
-
-    def __bool__(self) -> bool:
-        return bool(self._lengths)
-
-    def row_length(self) -> int:
-        """The power of two that holds the longest text left."""
-        return max(SHORTEST_ROW, 1 << (self._lengths[-1] - 1).bit_length())
-
-    def fill(
-        self, count: int, length: int
-    ) -> tuple[Int[np.ndarray, " taken"], Int[np.ndarray, " taken"]]:
-        """Takes texts for up to `count` rows; gives them and their rising places."""
-        texts, places = [], []
-        for row in range(count):
-            room = length
-            while fitting := bisect.bisect_right(self._lengths, room):
-                size = self._lengths[fitting - 1]
-                texts.append(self._waiting[size].pop())
-                places.append((row + 1) * length - room)
-                room -= size
-                if not self._waiting[size]:
-                    del self._lengths[fitting - 1]
-        return np.array(texts), np.array(places)
+def signed_relation_texts(relations: Vocabulary) -> list[str]:
+    """Relations and then their inverses, with `HasPart` or `_has_part` as words."""
+    joints = re.compile(r"(?<=[a-z])(?=[A-Z])|[_/.]+")
+    names = [joints.sub(" ", text).strip() or text for text in relations.texts()]
+    return [*names, *(f"inverse {name}" for name in names)]

@@ -5,8 +5,8 @@ from flax import nnx
 from jaxkg.config.text import TextSettings
 from jaxkg.errors import JaxkgError
 from jaxkg.text.features import TextFeatures
+from jaxkg.text.packing import Packer
 from jaxkg.text.pretrained import Pretrained
-from jaxkg.text.tokens import Packer
 from tests.tiny_bert import NumpyBert, sentences, token_ids, write_tiny_bert
 
 IDS = np.array([token_ids("the cat eats a red fish")])

@@ -10,7 +10,8 @@ from jaxkg.config.settings import Settings
 from jaxkg.families.towers.texts import GraphTexts, Padded
 from jaxkg.graph.index import Graph
 from jaxkg.graph.signed import with_inverses
-from jaxkg.text.tokens import SHORTEST_ROW, Packer, TokenRows, Tokens, paired
+from jaxkg.text.packing import SHORTEST_ROW, Packer
+from jaxkg.text.tokens import TokenRows, Tokens, paired
 from jaxkg.training.batching import (
     epoch_rng,
     epoch_slice,

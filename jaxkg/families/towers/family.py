@@ -33,6 +33,7 @@ from jaxkg.training.room import device_bytes
 from jaxkg.training.symcl import Alpha
 
 _READS = (*SHARED, "model.text", "text.", "train.margin", "train.patience", "eval.")
+_UNREAD = ("text.prefix", "text.exact_ranks")
 _LEAST_TOKENS = 16
 
 
@@ -70,7 +71,7 @@ class TextTowers(Family):
     @classmethod
     def unread(cls, settings: Settings) -> dict[str, str]:
         cause = "model.text=towers"
-        return unread_outside(_READS, cause) | {"text.prefix": cause}
+        return unread_outside(_READS, cause) | dict.fromkeys(_UNREAD, cause)
 
     def prepare(self, folder: RunFolder) -> None:
         seen = np.flatnonzero(self.dataset.graph.degrees)

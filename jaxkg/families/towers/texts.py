@@ -1,7 +1,6 @@
 """The tokens that SimKGC's towers read of a graph's entities and queries."""
 
 import dataclasses
-import re
 
 import numpy as np
 from jaxtyping import Int
@@ -9,7 +8,7 @@ from tokenizers import Tokenizer
 
 from jaxkg.data.dataset import Dataset
 from jaxkg.graph.ragged import Ids, expand, places_in_runs
-from jaxkg.text.tokens import Tokens
+from jaxkg.text.tokens import Tokens, signed_relation_texts
 
 Padded = Int[np.ndarray, "texts length"]  # With -1 as padding, anywhere in a row.
 _SHORT = 20  # Words. A shorter description gets its neighbours' names.
@@ -24,8 +23,7 @@ class GraphTexts:
     ) -> None:
         """`limit` is the most tokens of a query, and so of any text."""
         entities, count = dataset.entities, len(dataset.relations)
-        names = [_in_words(text) for text in dataset.relations.texts()]
-        signed = [*names, *(f"inverse {name}" for name in names)]
+        signed = signed_relation_texts(dataset.relations)
         relations = Tokens.of(signed, tokenizer, min(_RELATION_TOKENS, limit // 2))
         self.relations = relations.padded()[:, 1:]  # Without [CLS].
         self.limit = limit - self.relations.shape[1]
@@ -80,8 +78,3 @@ class GraphTexts:
             rows, pairs = rows[shown], pairs[shown]
         first = places_in_runs(rows) < _NEIGHBOURS
         return rows[first], pairs[first] & (1 << 32) - 1
-
-
-def _in_words(label: str) -> str:
-    """`HasPrerequisite` and `_has_part`, as a text model has met such words."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_/.]+", " ", label).strip() or label

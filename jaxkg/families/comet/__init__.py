@@ -1,0 +1,1 @@
+"""COMET: a language model tuned to write the answer."""
