@@ -24,8 +24,10 @@ from jaxkg.text.stored import StoredText
 from jaxkg.training.loop import Feed, Task
 
 _CAUSE = "model.text=generator"
-_READS = (*SHARED, "model.text", "train.patience", "eval.")
-_READS += ("text.model", "text.max_tokens", "text.exact_ranks")
+_READS = (
+    *(*SHARED, "model.text", "train.patience", "eval."),
+    *("text.model", "text.max_tokens", "text.exact_ranks"),
+)
 _LEAST_TOKENS = 24
 
 
