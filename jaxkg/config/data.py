@@ -17,6 +17,24 @@ class DataSettings:
         None,
         "The column that says whether each row is true, or 'none'. Default: detected.",
     )
+    key: tuple[str, ...] | None = setting(
+        None,
+        "Reads a table in which each row is an entity, named by this column, and each "
+        "other column a relation. 'row' numbers the rows. Several tables may have "
+        "several keys.",
+    )
+    kinds: tuple[str, ...] | None = setting(
+        None,
+        "How to read a keyed table's columns, as in zip:category,notes:ignore. The "
+        "kinds are category, number, date, link, list, name, text and ignore. "
+        "Default: detected.",
+    )
+    decimal: Literal["point", "comma"] | None = setting(
+        None, "The decimal mark, where 1,234 could be either. Default: detected."
+    )
+    dates: Literal["dmy", "mdy"] | None = setting(
+        None, "Whether the day or the month is first in 01/02/2024. Default: detected."
+    )
     header: bool | None = setting(
         None, "Whether the first row names the columns. Default: detected."
     )
@@ -31,7 +49,12 @@ class DataSettings:
     )
     literals: bool = setting(
         True,
-        "In RDF, whether literals become entities. If not, their triples are skipped.",
+        "In RDF, whether literals are read. If not, their triples are skipped.",
+    )
+    raw_literals: bool = setting(
+        False,
+        "In RDF, makes each distinct literal an entity. Otherwise numbers and dates "
+        "become ranges, and free text becomes names and descriptions.",
     )
     labels: str | None = setting(
         None, "A table of entities and their classes, on which to train a classifier."

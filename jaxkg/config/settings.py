@@ -23,7 +23,13 @@ from jaxkg.config.training import EvalSettings, SymclSettings, TrainSettings
 from jaxkg.errors import JaxkgError, suggestion
 
 # The settings that say how a file is read, and those that an update may change.
-READING = ("data.columns", "data.header", "data.delimiter")
+READING = (
+    "data.columns",
+    "data.header",
+    "data.delimiter",
+    "data.decimal",
+    "data.dates",
+)
 UPDATABLE = (
     *READING,
     *("data.entities", "data.relations", "train.epochs", "train.max_steps"),

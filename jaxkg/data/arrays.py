@@ -32,6 +32,13 @@ def repeated(text: str, count: int) -> pa.Array:
     return pa.repeat(strings([text])[0], count)
 
 
+def replaced(cells: pa.Array, rows: np.ndarray, new: pa.Array) -> pa.Array:
+    """`cells`, with `new` ones in these rows. Of two for one row, the later wins."""
+    places = np.arange(len(cells))
+    places[rows] = len(cells) + np.arange(len(new))
+    return pa.concat_arrays([strings(cells), strings(new)]).take(indices(places))
+
+
 def indices(values: ArrayLike) -> pa.Array:
     flat = np.ascontiguousarray(values, dtype=np.int64).ravel()
     return pa.Array.from_buffers(pa.int64(), len(flat), [None, pa.py_buffer(flat)])

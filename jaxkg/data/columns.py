@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow.compute as pc
 
 from jaxkg.data import headers, layouts
@@ -150,10 +149,7 @@ def _numbers_the_rows(table: TextTable, place: int) -> bool:
     name = plain(table.header[place]) if table.header else None
     if any(name in names for names in layouts.TRIPLES.values()):
         return False
-    cells = [cell.strip() for cell in table.columns[place][:100].to_pylist()]
-    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
-        return False
-    return name == "" or bool((np.diff(list(map(int, cells))) == 1).all())
+    return table.numbers_the_rows(place) or (name == "" and _is_measure(table, place))
 
 
 def _is_direction(table: TextTable, place: int) -> bool:

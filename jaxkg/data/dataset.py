@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,9 @@ import pyarrow.parquet as pq
 from jaxtyping import Bool, Int32
 
 from jaxkg.data.arrays import numbers
+from jaxkg.data.evidence import Evidence, evidence_for
 from jaxkg.data.layouts import Layout
+from jaxkg.data.schema import Schema
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError
 from jaxkg.graph.index import Graph
@@ -44,6 +46,22 @@ class Dataset:
     # Training facts that `thinned` took out. They are still known to be true.
     withheld: Triples = field(default_factory=lambda: np.zeros((0, 3), np.int32))
     layout: Layout | None = None  # How its table of triples was read.
+    # Its keyed tables, and the ranges of its numbers and dates.
+    schema: Schema = field(default_factory=Schema)
+
+    @property
+    def single_valued(self) -> Bool[np.ndarray, " relations"]:
+        """The relations that hold one value a row: a second is never a missing fact."""
+        columns = (column for table in self.schema.tables for column in table.columns)
+        ids = self.relations.ids([c.relation for c in columns if c.single])
+        return np.isin(np.arange(len(self.relations)), ids)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Edges to count over beside `train`, and made from no other facts."""
+        return evidence_for(
+            self.train, self.entities, self.relations, self.schema.scales
+        )
 
     @property
     def known_false(self) -> Triples:
@@ -131,16 +149,20 @@ class Dataset:
                 use_dictionary=False,
                 write_page_checksum=True,
             )
+        schema, tables = self.schema.to_stored()
         about = {
             "was_split": self.was_split,
             "notes": self.notes,
             "duplicates": self.duplicates,
             "sizes": [len(self.entities), len(self.relations)],
             "layout": self.layout and asdict(self.layout),
+            "schema": schema,
+            "prefixes": self.entities.prefixes,
         }
-        splits = {split: getattr(self, split) for split in SPLITS}
+        splits: dict[str, Any] = {split: getattr(self, split) for split in SPLITS}
         splits |= {f"false_{split}": rows for split, rows in self.negatives.items()}
         splits |= {"withheld": self.withheld} if len(self.withheld) else {}
+        splits |= tables
         np.savez(folder / "triples.npz", about=json.dumps(about), **splits)
 
     @classmethod
@@ -159,6 +181,8 @@ class Dataset:
                 }
                 withheld = arrays.get("withheld", train[:0])
                 about = json.loads(str(arrays["about"]))
+                stored = about.get("schema")
+                schema = Schema.from_stored(stored, arrays) if stored else Schema()
             layout = Layout(**about["layout"]) if about.get("layout") else None
             if about["sizes"] != [len(vocabulary) for vocabulary in vocabularies]:
                 raise ValueError("the triples belong to other labels")
@@ -174,7 +198,8 @@ class Dataset:
             raise JaxkgError(
                 f"{path} is missing or damaged. Restore it from a copy, or train again."
             ) from error
-        entities, relations = vocabularies
+        prefixes = about.get("prefixes", {})
+        entities, relations = (replace(v, prefixes=prefixes) for v in vocabularies)
         return cls(
             entities,
             relations,
@@ -187,4 +212,5 @@ class Dataset:
             negatives=negatives,
             withheld=withheld,
             layout=layout,
+            schema=schema,
         )

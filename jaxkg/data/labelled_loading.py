@@ -69,8 +69,9 @@ def load_labelled_graph(
             "A classifier needs labels. Name a table of entities and their classes "
             "with --data.labels."
         )
-    # Here it is labels that are held out, and never triples.
-    graph = merged(read_as_given(files.get("graph", source), settings).pooled())
+    # The published classifiers read each literal as an entity.
+    as_published = replace(settings, raw_literals=True)
+    graph = merged(read_as_given(files.get("graph", source), as_published).pooled())
     tables = [
         read_classes(paths[role], graph.entities, settings.label_columns)
         for role in given

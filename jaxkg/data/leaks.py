@@ -128,9 +128,9 @@ def mirror_groups(facts: Triples) -> Int[np.ndarray, " facts"]:
     chosen = np.isin(facts[:, 1], np.concatenate(rules.nonzero()))
     related = facts[chosen]
     own, members = np.unique(groups[chosen], return_inverse=True)
-    rows, backwards = reversed_by(related, rules, loops=True)
+    origins, backwards = reversed_by(related, rules, loops=True)
     partners = rows_of(backwards, related, entities, relations)
-    links = members[rows[partners >= 0]], members[partners[partners >= 0]]
+    links = members[origins[partners >= 0]], members[partners[partners >= 0]]
     joined = connected_components(
         csr_array((np.ones(len(links[0])), links), (len(own), len(own))), directed=False
     )[1]

@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxkg.config.data import DataSettings
-from jaxkg.data import catalogue, doubts, files, folders
+from jaxkg.data import catalogue, doubts, files, folders, literals
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.demo import demo_triples
 from jaxkg.data.details import with_details
 from jaxkg.data.encoding import distinct, encode
 from jaxkg.data.files import counted
+from jaxkg.data.keyed.loading import read_keyed
+from jaxkg.data.keyed.sources import is_database
 from jaxkg.data.negatives import false_statements, with_negatives
 from jaxkg.data.nodes import separate_ids, with_nodes
 from jaxkg.data.reading import read_for_run, without_escapes
+from jaxkg.data.schema import Schema
 from jaxkg.data.splits import split
 from jaxkg.data.triples import EDGES, LabelledTriples, read_triples
 from jaxkg.data.vocabulary import Vocabulary
@@ -86,6 +89,8 @@ def merged(given: Dataset) -> Dataset:
 
 def read_as_given(source: Any, settings: DataSettings) -> Dataset:
     """Every row of the splits that the source has: none is merged or held out."""
+    if settings.key or is_database(source):
+        return read_keyed(source, settings)
     try:
         sources, release, notes = resolve(source)
     except OSError as error:
@@ -104,7 +109,11 @@ def read_as_given(source: Any, settings: DataSettings) -> Dataset:
     notes += [note for part in read for note in part.notes[first_note:]]
     if typed_ids:
         notes.append("Ids repeat across types, so they are written as type:id.")
-    parts = [part.facts() for part in read]
+    parts, schema = [part.facts() for part in read], Schema()
+    prefixes = {k: v for part in parts[::-1] for k, v in part.prefixes.items()}
+    if prefixes and not settings.raw_literals:
+        parts, schema = literals.read_literals(parts, settings)
+        notes += literals.describe(schema)
     if not len(parts[0]):
         raise JaxkgError(
             f"{train.where(0)}: this row and all others are marked as false. If they "
@@ -114,6 +123,7 @@ def read_as_given(source: Any, settings: DataSettings) -> Dataset:
 
     def described(vocabulary: Vocabulary, role: str) -> Vocabulary:
         notes.extend(doubts.lookalikes(vocabulary))
+        vocabulary = replace(with_nodes(vocabulary, parts), prefixes=prefixes)
         if table := getattr(settings, role) or sources.get(role):
             vocabulary, more = with_details(vocabulary, table, trim=trim)
             notes.extend(more[first_note:])
@@ -121,11 +131,18 @@ def read_as_given(source: Any, settings: DataSettings) -> Dataset:
 
     given = dict(zip(names, rows, strict=True))
     train_rows, valid, test = (given.get(name, rows[0][:0]) for name in SPLITS)
-    entities = described(with_nodes(entities, parts), "entities")
+    entities = described(literals.with_range_details(entities, schema), "entities")
     relations = described(relations, "relations")
     layout = train.layout and replace(train.layout, typed_ids=typed_ids)
     dataset = Dataset(
-        entities, relations, train_rows, valid, test, notes=tuple(notes), layout=layout
+        entities,
+        relations,
+        train_rows,
+        valid,
+        test,
+        notes=tuple(notes),
+        layout=layout,
+        schema=schema,
     )
     statements = {}
     for name, part in zip(names, read, strict=True):

@@ -39,13 +39,24 @@ _OTHER_OWL = {
     rb"(?m)^\s*(?:Prefix|Ontology):\s": "OWL Manchester syntax",
     rb"\A\s*(?:<[?!][^>]*>\s*|\]>\s*)*<(?:owl:)?Ontology\b": "OWL/XML",
 }
+_USUAL_PREFIXES = {
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "rdfs": "http://www.w3.org/2000/01/rdf-schema#",
+    "owl": "http://www.w3.org/2002/07/owl#",
+    "xsd": "http://www.w3.org/2001/XMLSchema#",
+    "skos": "http://www.w3.org/2004/02/skos/core#",
+    "foaf": "http://xmlns.com/foaf/0.1/",
+    "dcterms": "http://purl.org/dc/terms/",
+}
 _BATCH = 100_000
 # The parser gives `[]` a name like this, which would change from run to run.
 _RANDOM_NAME = re.compile("[0-9a-f]{20,32}")
 
 
-def read_rdf(source: str | os.PathLike, *, literals: bool) -> TextTable:
-    """Head, relation and tail columns. Graph names are ignored.
+def read_rdf(
+    source: str | os.PathLike, *, literals: bool
+) -> tuple[TextTable, dict[str, str]]:
+    """Head, relation and tail columns, and the prefixes. Graph names are ignored.
 
     An IRI's label is the IRI, whole and without brackets. A literal's is its
     N-Triples form, with language or datatype, so it never equals an IRI.
@@ -87,6 +98,13 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> TextTable:
                     batches.append(
                         [strings(cells) for cells in zip(*rows, strict=True)]
                     )
+            prefixes = _USUAL_PREFIXES | quads.prefixes
+            if form == ox.RdfFormat.RDF_XML:  # Its parser does not report them.
+                declared = re.findall(
+                    r"""xmlns:([\w.-]+)=["']([^"'&]+)["']""",
+                    top.decode(errors="ignore"),
+                )
+                prefixes |= dict(declared)
         except SyntaxError as error:
             line = error.lineno or _failing_line(path, form)
             raise JaxkgError(
@@ -106,13 +124,13 @@ def read_rdf(source: str | os.PathLike, *, literals: bool) -> TextTable:
         f"with {counted(len(blanks), 'blank node')}."
     )
     if tally["literals"]:
-        return table.noting(
-            f"kept {counted(tally['literals'], 'triple')} with a literal, and each "
-            "distinct literal as an entity; --data.literals=false skips them."
+        table = table.noting(
+            f"kept {counted(tally['literals'], 'triple')} with a literal; "
+            "--data.literals=false skips them."
         )
-    if skipped := tally["read"] - count:
-        return table.noting(f"skipped {counted(skipped, 'triple')} with a literal.")
-    return table
+    elif skipped := tally["read"] - count:
+        table = table.noting(f"skipped {counted(skipped, 'triple')} with a literal.")
+    return table, prefixes
 
 
 def _format(path: Path, top: bytes) -> str:

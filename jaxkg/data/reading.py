@@ -12,16 +12,17 @@ import pyarrow.compute as pc
 
 from jaxkg.config.data import DataSettings
 from jaxkg.config.settings import Settings
-from jaxkg.data.arrays import indices, repeated
+from jaxkg.data.arrays import indices, repeated, replaced, strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.delimited import delimiter_named
 from jaxkg.data.files import suffix
 from jaxkg.data.layouts import Layout
-from jaxkg.data.nodes import separate_ids
+from jaxkg.data.literals import with_ranges, without_texts
+from jaxkg.data.nodes import separate_ids, with_type
 from jaxkg.data.tables import TextTable
 from jaxkg.data.triples import EDGES, LabelledTriples, read_triples
-from jaxkg.data.vocabulary import Vocabulary, looked_up
+from jaxkg.data.vocabulary import Vocabulary, expanded, looked_up
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
@@ -40,6 +41,8 @@ def read_like_training(
         return source
     inherited = DataSettings(
         literals=trained_with.literals,
+        decimal=trained_with.decimal,
+        dates=trained_with.dates,
         truth="none" if trained_with.truth == "none" else None,
     )
     settings = Settings(data=inherited).updated(given).data
@@ -93,8 +96,46 @@ def read_for_run(
         triples = _with_the_only_relation(triples, relations)
     typed_ids = bool(layout and layout.typed_ids)
     (triples,), _ = separate_ids([triples], entities, typed_ids)
+    if dataset.schema.reads_literals and triples.prefixes and purpose != "query":
+        triples = without_texts(triples, dataset.schema)
+    triples = _with_values(triples, dataset, settings)
     if purpose == "evaluate" and not len(triples := triples.facts()):
-        raise JaxkgError(f"{source} has only false statements, and no fact to rank.")
+        raise JaxkgError(
+            f"{source} has no fact to rank, only false statements or text."
+        )
+    return triples
+
+
+def _with_values(
+    triples: LabelledTriples, dataset: Dataset, settings: DataSettings
+) -> LabelledTriples:
+    """Spells prefixed IRIs, numbers, dates and table cells as the dataset does."""
+    entities, schema = dataset.entities, dataset.schema
+    if entities.prefixes and not triples.prefixes:
+        columns = {
+            name: expanded(getattr(triples, name), entities.prefixes)
+            for name in ("heads", "relations", "tails")
+        }
+        triples = dataclasses.replace(triples, **columns)
+    if not schema.scales and not schema.tables:
+        return triples
+    ids = looked_up(dataset.relations, triples.relations)
+    found = np.flatnonzero(ids >= 0)
+    whole = dataset.relations.labels.take(indices(ids[found]))
+    triples = dataclasses.replace(
+        triples, relations=replaced(triples.relations, found, whole)
+    )
+    triples = with_ranges(triples, schema.scales, settings)
+    # A relation tells whether "white" is the colour or the surname.
+    sides = {c.relation: (t.type, c.type) for t in schema.tables for c in t.columns}
+    for side, name in enumerate(("heads", "tails") if sides else ()):
+        labels = dataset.relations.labels.to_pylist()
+        types = strings([*(sides.get(label, ("", ""))[side] for label in labels), ""])
+        cells = getattr(triples, name)
+        longer = with_type(cells, types.take(indices(ids % len(types))))
+        rows = np.flatnonzero(entities.ids(longer) >= 0)
+        cells = replaced(cells, rows, longer.take(indices(rows)))
+        triples = dataclasses.replace(triples, **{name: cells})
     return triples
 
 

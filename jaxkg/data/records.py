@@ -20,6 +20,7 @@ from jaxkg.errors import JaxkgError
 
 # A cell that is a list has this before each item. No text file may hold it.
 ITEM = "\0"
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _MOST_DEPTH = 32
 # Where a JSON document that is one object keeps its rows.
 _ROW_LISTS = ("edges", "links", "relationships", "triples", "facts", "rows", "data")
@@ -149,7 +150,7 @@ def _bad_json(path: Path, line: int, error: json.JSONDecodeError) -> JaxkgError:
 
 READERS: dict[str, Callable[[Path], Grid]] = {
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _read_spreadsheet),
+    **dict.fromkeys(WORKBOOKS, _read_spreadsheet),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json),
 }
 

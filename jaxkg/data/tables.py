@@ -61,6 +61,11 @@ class TextTable:
             or pc.match_substring_regex(column, r"\S").true_count
         ]
 
+    def numbers_the_rows(self, place: int) -> bool:
+        cells = [cell.strip() for cell in self.columns[place][:100].to_pylist()]
+        are_numbers = all(cell.isdecimal() and len(cell) < 10 for cell in cells)
+        return are_numbers and bool((np.diff(list(map(int, cells))) == 1).all())
+
     def noting(self, note: str) -> "TextTable":
         return replace(self, notes=(*self.notes, f"{self.source}: {note}"))
 

@@ -41,6 +41,7 @@ class LabelledTriples:
     details: dict[str, pa.Array] = field(default_factory=dict)
     ends_are_ids: bool = True  # Names are not told apart by their types.
     nodes: Vocabulary | None = None  # Entities that the file describes on their own.
+    prefixes: dict[str, str] = field(default_factory=dict)  # Empty unless from RDF.
 
     def __len__(self) -> int:
         return len(self.heads)
@@ -84,9 +85,11 @@ def read_triples(
     if is_path and (reader := graph_files.reader_for(source)):
         table, nodes = reader(source)
     elif is_path and suffix(Path(source)) in rdf.FORMATS:
-        table = rdf.read_rdf(source, literals=settings.literals)
+        table, prefixes = rdf.read_rdf(source, literals=settings.literals)
         heads, relations, tails = table.columns
-        return LabelledTriples(heads, relations, tails, table.notes, table.where)
+        return LabelledTriples(
+            heads, relations, tails, table.notes, table.where, prefixes=prefixes
+        )
     else:
         seen = [like.names] if like and like.names else []
         table = read_table(

@@ -14,10 +14,13 @@ from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.data.details import with_details
 from jaxkg.data.encoding import rows_of
 from jaxkg.data.files import counted
+from jaxkg.data.keyed.loading import read_more_rows
+from jaxkg.data.literals import with_range_details
 from jaxkg.data.loading import resolve
 from jaxkg.data.negatives import false_statements
 from jaxkg.data.nodes import with_nodes
 from jaxkg.data.reading import ids_of, read_like_training
+from jaxkg.data.schema import Schema
 from jaxkg.data.vocabulary import Vocabulary, looked_up
 from jaxkg.progress import say
 
@@ -28,11 +31,13 @@ class Additions:
     relations: Vocabulary
     facts: dict[str, Triples]  # As read, for `train` and any other split in a folder.
     false: Triples
+    schema: Schema  # With any new rows in its tables.
 
     def widened(self, old: Dataset) -> Dataset:
         """`old` with the new labels and false statements, but none of the new facts.
 
-        The newer word counts: a denied fact goes, and so does a denial of a new fact.
+        The newer word counts: a denied fact goes, and so does a denial of a new fact
+        or a cell's earlier value.
         """
         sizes = len(self.entities), len(self.relations)
 
@@ -42,14 +47,17 @@ class Additions:
         stated = np.concatenate(list(self.facts.values()))
         false = {split: without(rows, stated) for split, rows in old.negatives.items()}
         false["train"] = np.concatenate([false.get("train", stated[:0]), self.false])
+        wider = replace(old, relations=self.relations, schema=self.schema)
+        cells = stated[wider.single_valued[stated[:, 1]]]
+        known = old.known
+        same_cell = rows_of(known * [1, 1, 0], cells * [1, 1, 0], *sizes) >= 0
+        gone = np.concatenate([self.false, without(known[same_cell], stated)])
         splits: dict[str, Any] = {
-            split: without(getattr(old, split), self.false)
-            for split in (*SPLITS, "withheld")
+            split: without(getattr(old, split), gone) for split in (*SPLITS, "withheld")
         }
         new = replace(
-            old,
+            wider,
             entities=self.entities,
-            relations=self.relations,
             negatives={split: rows for split, rows in false.items() if len(rows)},
             **splits,
         )
@@ -62,7 +70,22 @@ def read_additions(
     source: Any, dataset: Dataset, trained_with: DataSettings, given: Mapping[str, Any]
 ) -> Additions:
     """Reads a file, a folder or an object in memory, and prints what is new in it."""
-    (sources, _, notes), settings = resolve(source), Settings().updated(given).data
+    spellings = DataSettings(decimal=trained_with.decimal, dates=trained_with.dates)
+    settings, schema = Settings(data=spellings).updated(given).data, dataset.schema
+    if (
+        schema.tables
+        and not settings.columns
+        and (rows := read_more_rows(source, dataset, settings))
+    ):
+        for note in rows.notes:
+            say(note)
+        _say_what_is_new(dataset.entities, rows.entities)
+        schema = replace(schema, tables=rows.tables, scales=rows.scales)
+        none = dataset.train[:0]
+        return Additions(
+            rows.entities, rows.relations, {"train": rows.triples}, none, schema
+        )
+    sources, _, notes = resolve(source)
     for note in notes:
         say(note)
     read = {
@@ -88,21 +111,27 @@ def read_additions(
     facts = {s: ids[rows_of(ids, false, *sizes) < 0] for s, ids in facts.items()}
 
     def described(vocabulary: Vocabulary, role: str) -> Vocabulary:
+        vocabulary = with_nodes(vocabulary, list(parts.values()))
         if table := getattr(settings, role) or sources.get(role):
             vocabulary, notes = with_details(vocabulary, table)
             for note in notes:
                 say(note)
         return vocabulary
 
-    entities = described(with_nodes(wider.entities, list(parts.values())), "entities")
-    return Additions(entities, described(wider.relations, "relations"), facts, false)
+    entities = described(with_range_details(wider.entities, schema), "entities")
+    relations = described(wider.relations, "relations")
+    return Additions(entities, relations, facts, false, schema)
 
 
 def _extended(vocabulary: Vocabulary, columns: list[pa.Array]) -> Vocabulary:
     labels = pa.concat_arrays(columns)
     unknown = np.flatnonzero(looked_up(vocabulary, labels) < 0)
     wider = vocabulary.extended(labels.take(indices(unknown)))
-    if added := len(wider) - len(vocabulary):
-        first = wider.take([len(vocabulary)])[0]
-        say(f"New {vocabulary.kind} labels: {added:,}, such as {first[:60]!r}.")
+    _say_what_is_new(vocabulary, wider)
     return wider
+
+
+def _say_what_is_new(old: Vocabulary, wider: Vocabulary) -> None:
+    if added := len(wider) - len(old):
+        first = wider.take([len(old)])[0]
+        say(f"New {old.kind} labels: {added:,}, such as {first[:60]!r}.")

@@ -1,7 +1,9 @@
 """The labels of entities or relations, their ids and their text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,7 @@ import pyarrow.compute as pc
 from jaxtyping import Int32
 from numpy.typing import ArrayLike
 
-from jaxkg.data.arrays import TEXT, flags, indices, numbers, repeated, strings
+from jaxkg.data.arrays import TEXT, flags, indices, numbers, repeated, replaced, strings
 from jaxkg.errors import JaxkgError, suggestion
 
 DETAILS = ("names", "descriptions", "types")
@@ -24,6 +26,7 @@ class Vocabulary:
     descriptions: pa.Array | None = None
     types: pa.Array | None = None
     kind: str = "entity"
+    prefixes: Mapping[str, str] = field(default_factory=dict)  # Those of an RDF file.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,14 +42,11 @@ class Vocabulary:
         return np.append(found, -1).astype(np.int32)[places]
 
     def id_of(self, label: str) -> int:
-        """The id of a label, or of a name that only one label has."""
-        if (found := int(self.ids([label])[0])) >= 0:
+        """The id that `looked_up` gives, or an error that says why there is none."""
+        if (found := int(looked_up(self, strings([label]))[0])) >= 0:
             return found
-        if self.names is not None and label:
-            named = np.flatnonzero(flags(pc.is_in(self.names, strings([label]))))
-            if len(named) == 1:
-                return int(named[0])
-            if len(named):
+        for aliases in self.aliases() if label else ():
+            if len(named := np.flatnonzero(flags(pc.is_in(aliases, strings([label]))))):
                 listed = ", ".join(map(repr, self.take(named[:10])))
                 raise JaxkgError(
                     f"The {self.kind} name {label!r} belongs to {len(named):,} ids: "
@@ -54,9 +54,18 @@ class Vocabulary:
                 )
         raise JaxkgError(f"Unknown {self.kind} {label!r}.{self.nearest(label)}")
 
+    def aliases(self) -> list[pa.Array]:
+        """What else each label goes by: its name, and then its IRI's local name."""
+        names = [] if self.names is None else [self.names]
+        return [*names, self._local_names] if self.prefixes else names
+
+    @cached_property
+    def _local_names(self) -> pa.Array:
+        return pc.replace_substring_regex(self.labels, r'^[^"].*[#/]', "")
+
     def nearest(self, label: str) -> str:
         """Returns " Did you mean 'x'?" for the nearest label or name, or ""."""
-        columns = [self.labels] if self.names is None else [self.labels, self.names]
+        columns = [self.labels, *self.aliases()]
         options = [text for column in columns for text in _shortlist(label, column)]
         return suggestion(label[:300], options)
 
@@ -83,7 +92,10 @@ class Vocabulary:
     def extended(self, labels: Sequence[str] | pa.Array) -> "Vocabulary":
         """Appends the labels that are new. Old ids stay."""
         distinct = pc.unique(strings(labels))
-        new = distinct.take(indices(np.flatnonzero(self.ids(distinct) < 0)))
+        unknown = np.flatnonzero(self.ids(distinct) < 0)
+        return self.appended(distinct.take(indices(unknown)))
+
+    def appended(self, new: pa.Array) -> "Vocabulary":
         blank = repeated("", len(new))
         details = {
             detail: pa.concat_arrays([strings(column), blank])
@@ -98,9 +110,8 @@ class Vocabulary:
     ) -> "Vocabulary":
         """Gives each id its cell. A later one wins, and an id of -1 is skipped."""
         old = self.details().get(detail, repeated("", len(self)))
-        rows = np.arange(len(self))
-        rows[ids[ids >= 0]] = len(self) + np.flatnonzero(ids >= 0)
-        column = pa.concat_arrays([strings(old), strings(cells)]).take(indices(rows))
+        rows = np.flatnonzero(ids >= 0)
+        column = replaced(old, ids[rows], cells.take(indices(rows)))
         return replace(self, **{detail: column})
 
     def details(self) -> dict[str, pa.Array]:
@@ -121,16 +132,43 @@ class Vocabulary:
 
 
 def looked_up(vocabulary: Vocabulary, labels: pa.Array) -> Int32[np.ndarray, " labels"]:
-    """The id of each label, or of a name that only one label has; else -1."""
+    """The id of each label, of a prefixed IRI, or of an alias that only one label has.
+
+    Anything else gets -1.
+    """
     ids = vocabulary.ids(labels)
-    missing = np.flatnonzero(ids < 0)
-    if vocabulary.names is not None and len(missing):
-        wanted = strings(labels).take(indices(missing))
-        named = Vocabulary(vocabulary.names).ids(wanted)
-        codes = numbers(pc.dictionary_encode(vocabulary.names).indices)
-        alone = np.bincount(codes)[codes[named]] == 1
-        ids[missing] = np.where(alone, named, -1)
+    if not len(missing := np.flatnonzero(ids < 0)):
+        return ids
+    coded = pc.dictionary_encode(strings(labels).take(indices(missing)))
+    wanted, found = coded.dictionary, np.full(len(coded.dictionary), -1)
+    if vocabulary.prefixes:
+        found = vocabulary.ids(expanded(wanted, vocabulary.prefixes))
+    is_open = (found < 0) & (numbers(pc.binary_length(wanted)) > 0)
+    for aliases in vocabulary.aliases() if is_open.any() else ():
+        places = numbers(pc.index_in(aliases, wanted))
+        owners = np.flatnonzero(places >= 0)
+        counts = np.bincount(places[owners], minlength=len(wanted))
+        owners = owners[(is_open & (counts == 1))[places[owners]]]
+        found[places[owners]] = owners
+        is_open &= counts == 0
+    ids[missing] = found[numbers(coded.indices)]
     return ids
+
+
+def expanded(labels: pa.Array, prefixes: Mapping[str, str]) -> pa.Array:
+    """Whole IRIs for those like rdfs:label, and for those in angle brackets."""
+
+    def whole(label: str) -> str:
+        prefix, colon, rest = label.partition(":")
+        if colon and prefix in prefixes and not rest.startswith("//"):
+            return prefixes[prefix] + rest
+        return label[1:-1] if label[:1] + label[-1:] == "<>" else label
+
+    return strings(map(whole, labels.to_pylist()))
+
+
+def local_name(iri: str) -> str:
+    return re.split("[#/:]", iri)[-1] or iri
 
 
 def _shortlist(wrong: str, options: pa.Array, size: int = 1000) -> list[str]:

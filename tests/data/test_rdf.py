@@ -3,7 +3,9 @@ import gzip
 import pytest
 
 from jaxkg.config.data import DataSettings
+from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import load_dataset
+from jaxkg.data.reading import ids_of, read_like_training
 from jaxkg.errors import JaxkgError
 
 LINES = [
@@ -70,5 +72,44 @@ def test_broken_rdf_names_the_line(write, name, content, line):
     ("name", "counts"), [("aifb", (8285, 45, 29043)), ("mutag", (23644, 23, 74227))]
 )
 def test_benchmarks_have_their_published_counts(benchmark_data, name, counts):
-    dataset = load(benchmark_data / name / f"{name}_stripped.nt.gz")
+    dataset = load(benchmark_data / name / f"{name}_stripped.nt.gz", raw_literals=True)
     assert (len(dataset.entities), len(dataset.relations), len(dataset.train)) == counts
+
+
+SHOP = "@prefix x: <http://x.org/> . @prefix y: <http://y.org/> .\n" + "".join(
+    f"""x:item{n} a x:Tool ; x:price {n + 1}.5 ; x:status "{("new", "old")[n % 2]}" ;
+    <http://www.w3.org/2000/01/rdf-schema#label> "Werkzeug"@de, "Tool {n}"@en ;
+    <http://www.w3.org/2000/01/rdf-schema#comment> "It \\"cuts\\"." ; x:like y:item0 .
+    """
+    for n in range(30)
+)
+
+
+def test_literals_become_names_ranges_or_values(write, facts_of):
+    dataset = load(write("a.ttl", SHOP))
+    row = dataset.entities.to_table().to_pylist()[dataset.entities.id_of("x:item3")]
+    assert row == {
+        "labels": "http://x.org/item3",
+        "names": "Tool 3",
+        "descriptions": 'It "cuts".',
+        "types": "http://x.org/Tool",
+    }
+    tails = {tail for _, _, tail in facts_of(dataset)}
+    assert {tail for tail in tails if tail.startswith('"')} == {'"new"', '"old"'}
+    assert 3 <= sum(tail.startswith("price:") for tail in tails) <= 6
+    raw = load(write("a.ttl", SHOP), raw_literals=True)
+    assert len(raw.train) == 30 * 7
+
+
+def test_prefixes_and_local_names_stand_for_iris(write, tmp_path):
+    load(write("a.ttl", SHOP)).save(tmp_path)
+    dataset = Dataset.load(tmp_path)
+    entities, relations = dataset.entities, dataset.relations
+    for spelling in ("x:item3", "item3", "<http://x.org/item3>", "Tool 3"):
+        assert entities.take([entities.id_of(spelling)]) == ["http://x.org/item3"]
+    assert relations.id_of("rdf:type") == relations.id_of("type")
+    with pytest.raises(JaxkgError, match="'item0' belongs to 2 ids"):
+        entities.id_of("item0")
+    asked = [("item3", "x:price", "4.5"), ("x:item3", "like", "y:item0")]
+    ids = ids_of(dataset, read_like_training(asked, dataset, DataSettings(), {}))
+    assert dataset.graph.contains(*ids.T).all()

@@ -1,0 +1,1 @@
+"""Tables with a key: each row is an entity, and each other column a relation."""
