@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Bool
 
 from jaxkg.answers.evidence import Evidence
-from jaxkg.data.dataset import SPLITS, Dataset
+from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.evaluation.calibration import Calibration
 from jaxkg.families.base import Family
+from jaxkg.graph.index import Graph
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.ranker import Ranker
 
@@ -42,6 +43,21 @@ class Answerer:
     @functools.cached_property
     def types(self) -> Allowed:
         return Allowed.by_type(self.dataset)
+
+    @functools.cached_property
+    def denied(self) -> Graph:
+        """The index of the statements that are known to be false."""
+        return self._indexed(self.dataset.known_false)
+
+    @functools.cached_property
+    def settled(self) -> Graph:
+        """The index of all that is known, whether as true or as false."""
+        if not len(self.denied.triples):
+            return self.dataset.known_graph
+        return self._indexed(np.concatenate([self.dataset.known, self.denied.triples]))
+
+    def _indexed(self, triples: Triples) -> Graph:
+        return Graph(triples, len(self.dataset.entities), len(self.dataset.relations))
 
     @functools.cached_property
     def lacks_loops(self) -> Bool[np.ndarray, " signed"]:

@@ -17,6 +17,7 @@ from jaxkg.answers.table import Layout
 from jaxkg.background import prefetched
 from jaxkg.data.triples import read_labels
 from jaxkg.errors import JaxkgError
+from jaxkg.evaluation.calibration import Assumed
 from jaxkg.graph.ragged import places_in_runs
 from jaxkg.progress import say
 from jaxkg.results.rows import Rows
@@ -29,14 +30,15 @@ _ONE_QUERY = (
 
 @dataclass(frozen=True)
 class Request:
-    """What every form of `predict` shares."""
+    """What `score` and every form of `predict` share."""
 
     answerer: Answerer
-    top: int
-    candidates: Any
-    include_known: bool
+    assumed: Assumed
     evidence: bool
     new_text: bool
+    top: int = 10
+    candidates: Any = None
+    include_known: bool = False
     generate: bool = False
 
     def one(
@@ -117,6 +119,21 @@ class Request:
 
         return Rows(tables, layout.note)
 
+    def score(
+        self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None
+    ) -> Rows:
+        """A row for each given triple, whatever is known of it."""
+        read = read_for(self.answerer, source, settings)
+        answerer, ids, shown = numbered(
+            self.answerer, read, new_text=self.new_text, keep_unknown=keep_unknown
+        )
+        search = Search(answerer, include_known=True)
+        layout = Layout(
+            search, shown, keep_unknown, self.evidence, self.assumed, marks_false=True
+        )
+        found = search.scored(ids[~layout.is_unknown(ids)])
+        return Rows(layout.table(layout.with_unknown(found, ids)), layout.note)
+
     def _missing(self, search: Search, head: int, relation: int, tail: int) -> Found:
         count = len(search.answerer.dataset.relations)
         relations = np.arange(count) if relation == BLANK else np.array([relation])
@@ -160,4 +177,4 @@ class Request:
         return dataclasses.replace(search, answerer=answerer, candidates=listed)
 
     def _layout(self, search: Search, shown: Any, marks_unknown: bool) -> Layout:
-        return Layout(search, shown, marks_unknown, self.evidence)
+        return Layout(search, shown, marks_unknown, self.evidence, self.assumed)

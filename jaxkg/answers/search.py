@@ -103,7 +103,7 @@ class Search:
         answerer, listed = self.answerer, self.candidates
         allowed = answerer.types if listed is None else answerer.types.among(listed)
         return Filter(
-            None if self.include_known else answerer.dataset.known_graph,
+            answerer.denied if self.include_known else answerer.settled,
             answerer.lacks_loops,
             allowed if allowed.restricts else None,
         )

@@ -11,7 +11,7 @@ from jaxkg.answers import evidence
 from jaxkg.answers.labels import BLANK, labelled
 from jaxkg.answers.search import Found, Search
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.ranking.platt import sigmoid
+from jaxkg.evaluation.calibration import Assumed
 from jaxkg.results.rows import column, table_of
 
 
@@ -21,8 +21,10 @@ class Layout:
 
     search: Search
     shown: Dataset  # The model's labels, then any that it does not know.
-    marks_unknown: bool = False
-    gives_evidence: bool = False
+    marks_unknown: bool
+    gives_evidence: bool
+    assumed: Assumed
+    marks_false: bool = False
 
     @property
     def note(self) -> str:
@@ -48,9 +50,15 @@ class Layout:
         columns: dict[str, Any] = leading | labelled(*self._with_blanks(triples))
         columns["score"] = column(found.scores, missing=unknown)
         if search.answerer.calibration.quality:
-            columns["probability"] = column(sigmoid(found.odds), missing=unknown)
+            columns["probability"] = column(
+                self.assumed.chances(found.odds), missing=unknown
+            )
         if search.include_known:
             columns["known"] = search.is_known(triples) & ~unknown
+        if self.marks_false and len(search.answerer.denied.triples):
+            columns["known_false"] = (
+                search.answerer.denied.contains(*triples.T) & ~unknown
+            )
         if phrases := search.answerer.phrases:
             own = search.answerer.own_entities
             new = (triples >= own) & (triples < own + phrases)

@@ -23,8 +23,13 @@ def score(
     show_rows(jaxkg.load(run).score(file, **options), out, json)
 
 
+def audit(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
+    """Lists the known facts that are likeliest to be wrong."""
+    show_rows(jaxkg.load(run).audit(**query), out, json)
+
+
 def similar(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
-    """Lists the entities most like an entity or a phrase."""
+    """Lists likely duplicates, or the entities most like one."""
     show_rows(jaxkg.load(run).similar(**query), out, json)
 
 
@@ -36,12 +41,10 @@ def classify(
 
 
 def update(
-    run: str, data: str, out: str | None = None, json: bool = False, **options: Any
+    run: str, data: str | None = None, json: bool = False, **options: Any
 ) -> None:
-    """Adds facts, entities and relations to a run, and writes a new one."""
-    if not out:
-        raise JaxkgError("Name the folder of the new run, as in --out=runs/updated.")
-    updated = jaxkg.update(run, data, out, **options)
+    """Adds facts to a run or retracts some, and writes a new run."""
+    updated = jaxkg.update(run, data, **options)
     if json:
         print(dumps(updated.metrics | {"update": updated.last_update}))
     else:
@@ -62,6 +65,12 @@ def export(run: str, out: str | None = None, relations: bool = False) -> None:
 
 _TOP = {"top": Option(int, "How many answers. Default: 10.")}
 _JUDGING = {
+    "missing_share": Option(
+        float, "The share of the true facts that the graph lacks. Default: 0.1."
+    ),
+    "base_rate": Option(
+        float, "In its place, the share of the rows that are known to be true."
+    ),
     "evidence": Option(bool, "Add training paths and similar entities' facts."),
     "new_text": Option(bool, "Text models: read any unknown entity as a new phrase."),
     "keep_unknown": Option(
@@ -94,11 +103,18 @@ COMMANDS = {
         settings=READING,
     ),
     "score": Command(score, "RUN FILE", _JUDGING | ROWS, settings=READING),
+    "audit": Command(
+        audit,
+        "RUN",
+        {"relation": Option(str, "Only this relation's facts."), **_TOP, **ROWS},
+    ),
     "similar": Command(
         similar,
         "RUN",
         {
-            "entity": Option(str, "An entity's label or name."),
+            "entity": Option(
+                str, "An entity's label or name. Default: list likely duplicates."
+            ),
             "text": Option(str, "Text models: any phrase."),
             **_TOP,
             **ROWS,
@@ -118,9 +134,12 @@ COMMANDS = {
     ),
     "update": Command(
         update,
-        "RUN DATA",
+        "RUN [DATA]",
         {
             "out": Option(str, "The folder of the new run."),
+            "remove": Option(
+                str, "A file of false triples, to retract and never to suggest."
+            ),
             "freeze": Option(bool, "Train only the new entities and relations."),
             "overwrite": Option(bool, "Replace the run in that folder."),
             **JSON,

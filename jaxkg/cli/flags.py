@@ -21,7 +21,8 @@ class Command:
     """`run` takes the positional arguments, then each flag that was given, by name."""
 
     run: Callable[..., None]
-    arguments: str  # As in the usage line; a last "..." repeats the one before it.
+    # As in the usage line. The last may be [OPTIONAL], or "..." to repeat one.
+    arguments: str
     options: Mapping[str, Option] = field(default_factory=dict)
     # The prefixes of the settings that it takes, which arrive together as `settings`.
     settings: tuple[str, ...] = ()

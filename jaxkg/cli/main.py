@@ -78,7 +78,8 @@ def _dispatch(argv: list[str]) -> None:
         arguments, options, joining = parse(command, rest)
         *needed, last = command.arguments.split()
         extra = len(arguments) - len(needed)
-        if extra < 0 if last == "..." else extra != 1:
+        least = 0 if last == "..." or last.startswith("[") else 1
+        if extra < least or (extra > 1 and last != "..."):
             raise JaxkgError(usage(name, command))
         is_alone = joining in ({}, {"cluster": False})
         with contextlib.nullcontext() if is_alone else _joined(joining):

@@ -22,6 +22,7 @@ from jaxkg.data.nodes import with_nodes
 from jaxkg.data.reading import ids_of, read_like_training
 from jaxkg.data.schema import Schema
 from jaxkg.data.vocabulary import Vocabulary, looked_up
+from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
 
@@ -62,8 +63,43 @@ class Additions:
             **splits,
         )
         if removed := len(old.known) - len(new.known):
-            say(f"Removed {counted(removed, 'fact')} that the new data contradicts.")
+            say(f"Removed {counted(removed, 'fact')} now stated to be false.")
         return new
+
+
+def read_changes(
+    source: Any,
+    remove: Any,
+    dataset: Dataset,
+    trained_with: DataSettings,
+    given: Mapping[str, Any],
+) -> Additions:
+    """What `source` adds, with the triples of `remove` as false. Either may be None."""
+    if source is None and remove is None:
+        raise JaxkgError("Give the facts to add, or those to retract with --remove.")
+    none, labels = dataset.train[:0], (dataset.entities, dataset.relations)
+    added = Additions(*labels, {"train": none}, none, dataset.schema)
+    if source is not None:
+        added = read_additions(source, dataset, trained_with, given)
+    if remove is None:
+        return added
+    wider = replace(dataset, entities=added.entities, relations=added.relations)
+    read = read_like_training(remove, wider, trained_with, given)
+    false = ids_of(wider, read)
+    for row, place in np.argwhere(false < 0)[:1]:
+        label = (read.heads, read.relations, read.tails)[place][int(row)].as_py()
+        try:
+            (wider.relations if place == 1 else wider.entities).id_of(label)
+        except JaxkgError as error:
+            raise JaxkgError(f"{read.where(row)}: {error}") from None
+    sizes = len(wider.entities), len(wider.relations)
+    stated = rows_of(false, np.concatenate(list(added.facts.values())), *sizes) >= 0
+    if stated.any():
+        where = read.where(int(stated.argmax()))
+        raise JaxkgError(f"{where}: this triple is both added and removed.")
+    if others := int(np.sum(rows_of(false, dataset.known, *sizes) < 0)):
+        say(f"Noted as false {counted(others, 'triple')} that the run did not hold.")
+    return replace(added, false=np.concatenate([added.false, false]))
 
 
 def read_additions(

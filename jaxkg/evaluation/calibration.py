@@ -8,6 +8,7 @@ The log-odds that a triple is true are a rising line of its margin.
 
 import dataclasses
 from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,26 @@ class Quality(NamedTuple):
     error: float | None = None
     accuracy: float | None = None
     before_refit: bool = False
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """What a probability assumes of the graph, or of a list of triples."""
+
+    missing_share: float | None = None
+    base_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        given = {name: share for name, share in vars(self).items() if share is not None}
+        if len(given) > 1:
+            raise JaxkgError("Give missing_share or base_rate, not both.")
+        for name, share in given.items():
+            if not isinstance(share, Real) or not 0 < float(share) < 1:
+                raise JaxkgError(f"{name} must lie between 0 and 1, not {share!r}.")
+
+    def chances(self, odds: Values) -> Values:
+        share = self.base_rate or self.missing_share or BASE_RATE
+        return sigmoid(odds + np.log(share / (1 - share)))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ def update_text(summary: dict[str, Any]) -> str:
         f"New facts: {summary['new_facts']:,}; new entities: "
         f"{summary['new_entities']:,}; new relations: {summary['new_relations']:,}."
     ]
+    if removed := summary.get("removed_facts"):
+        lines.append(f"Removed facts: {removed:,}.")
     if (test := summary["old_test"]) is None:
         return "\n".join([*lines, "The old run has no test triples to compare on."])
     lines.append(

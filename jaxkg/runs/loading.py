@@ -21,20 +21,24 @@ def load(path: str | os.PathLike[str]) -> Any:
 @tracks_inputs
 def update(
     run: Any,
-    data: Any,
-    out: str | os.PathLike[str],
+    data: Any = None,
+    out: str | os.PathLike[str] = "",
     *,
+    remove: Any = None,
     freeze: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> LinkRun:
-    """Adds facts to a run, or resumes doing so, and returns the new run in `out`.
+    """Adds or retracts facts, or resumes doing so, and returns the new run in `out`.
 
     Args:
         run: A finished run or its folder, which is left as it is.
         data: The facts, in any form that `train` takes. Known ones are skipped.
+        remove: False triples. They cease to be facts, and are never suggested.
         freeze: Train only the weights of new entities and relations.
         settings: How to read the data, and how long and fast to train.
     """
     old = load(run) if isinstance(run, str | os.PathLike) else run
-    return old.update(data, out, freeze=freeze, settings=settings, overwrite=overwrite)
+    return old.update(
+        data, out, remove=remove, freeze=freeze, settings=settings, overwrite=overwrite
+    )

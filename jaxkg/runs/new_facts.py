@@ -1,4 +1,4 @@
-"""A run's dataset with more facts in it. Old labels keep their ids."""
+"""A run's dataset with facts added or retracted. Old labels keep their ids."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.data.encoding import distinct
+from jaxkg.data.encoding import distinct, rows_of
 from jaxkg.data.files import counted
-from jaxkg.data.updating import read_additions
+from jaxkg.data.updating import read_changes
 from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 
@@ -18,17 +18,20 @@ class Grown(NamedTuple):
     dataset: Dataset
     facts: Triples  # The new ones that train.
     refitted: bool  # Whether the model trains on the dataset's held-out splits too.
+    removed: int
 
 
-def grown(old: Any, data: Any, given: Mapping[str, Any]) -> Grown:
+def grown(old: Any, data: Any, remove: Any, given: Mapping[str, Any]) -> Grown:
     """All of one file trains; a folder's `valid` and `test` stay held out."""
-    added = read_additions(data, old.dataset, old.settings.data, given)
+    added = read_changes(data, remove, old.dataset, old.settings.data, given)
+    sizes = len(added.entities), len(added.relations)
     rows, read = dict(added.facts), sum(map(len, added.facts.values()))
-    rows["train"] = distinct(rows["train"], len(added.entities), len(added.relations))
+    rows["train"] = distinct(rows["train"], *sizes)
     rows = {split: ids[~_is_known(old, ids)] for split, ids in rows.items()}
-    if not len(rows["train"]):
+    denies = np.any(rows_of(added.false, old.dataset.known_false, *sizes) < 0)
+    if not len(rows["train"]) and not denies:
         raise JaxkgError(
-            f"{old.path} knows all these facts, so there is nothing to add."
+            f"{old.path} knows all this, so there is nothing to add or remove."
         )
     if skipped := read - sum(map(len, rows.values())):
         say(f"Skipped {counted(skipped, 'row')} that repeat a fact or another row.")
@@ -41,7 +44,10 @@ def grown(old: Any, data: Any, given: Mapping[str, Any]) -> Grown:
         for split, ids in rows.items()
     }
     dataset = dataclasses.replace(base, **splits, was_split=refitted)
-    return Grown(dataset, rows["train"], refitted)
+    if not len(dataset.train):
+        raise JaxkgError("That would remove every fact that the model trains on.")
+    removed = len(old.dataset.known) - len(base.known)
+    return Grown(dataset, rows["train"], refitted, removed)
 
 
 def _is_known(old: Any, triples: Triples) -> np.ndarray:

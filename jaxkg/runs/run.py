@@ -61,6 +61,9 @@ class Run(HasInputs):
     def similar(self, *arguments: Any, **options: Any) -> Any:
         raise self.not_for_links("similar")
 
+    def audit(self, *arguments: Any, **options: Any) -> Any:
+        raise self.not_for_links("audit")
+
     def ranks(self, *arguments: Any, **options: Any) -> Any:
         raise self.not_for_links("ranks")
 

@@ -30,11 +30,14 @@ def write_update(
     data: Any,
     out: str | os.PathLike[str],
     *,
+    remove: Any = None,
     freeze: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Makes the new run in `out`, from the `LinkRun` `old`."""
+    if not out:
+        raise JaxkgError("Name the folder of the new run, as in --out=runs/updated.")
     if not old.answerer.family.can_update:
         raise JaxkgError(
             f"A {old.preset} run cannot be updated. It answers for new entities as it "
@@ -49,7 +52,7 @@ def write_update(
         raise JaxkgError(f"An update leaves {old.path} as it is. Choose another --out.")
     folder.require_writable(overwrite)
     reading = {name: v for name, v in given.items() if name.startswith("data.")}
-    new = grown(old, data, reading)
+    new = grown(old, data, remove, reading)
     with (
         naming_exhaustion("train.batch_size"),
         folder.writing(overwrite=overwrite) as work,
@@ -86,6 +89,8 @@ class _Update:
 
     def fit(self, **options: Any) -> tuple[Any, History]:
         old, facts = self.old.answerer, self.new.facts
+        if not len(facts):
+            return self.family.adopt(old.model, old.family), History()
         return self.family.update(
             old.model, old.family, facts, self.given, self.freeze, **options
         )
@@ -110,6 +115,7 @@ class _Update:
         say(str(calibration))
         summary = {
             "new_facts": len(self.new.facts),
+            "removed_facts": self.new.removed,
             "new_entities": len(dataset.entities) - len(old.dataset.entities),
             "new_relations": len(dataset.relations) - len(old.dataset.relations),
             "frozen": self.freeze,
@@ -120,7 +126,8 @@ class _Update:
     def _before_and_after(self) -> dict[str, Any] | None:
         """The old test triples' MRR among the old entities, under one filter."""
         old, new = self.old, self.new.dataset
-        triples = old.answerer.family.evaluator.reported(old.dataset.test)
+        tested = old.answerer.family.evaluator.reported(old.dataset.test)
+        triples = tested[new.known_graph.contains(*tested.T)]
         if not len(triples):
             return None
 
@@ -131,7 +138,8 @@ class _Update:
             return rank_metrics(ranks.mean)["mrr"]
 
         facts = new.known[old.dataset.has_labels_of(new.known)]
-        if not old.refitted and len(facts) == len(old.dataset.known):
+        unchanged = len(facts) == len(old.dataset.known) and not self.new.removed
+        if unchanged and not old.refitted:
             before = old.metrics["test"]["mrr"]
         else:
             with_facts = dataclasses.replace(old.dataset, withheld=facts)

@@ -164,6 +164,9 @@ def test_a_mistaken_update_is_refused_before_anything_is_written(run, tmp_path):
     out = tmp_path / "run"
     mistakes = [
         ((FACTS[:3], out), {}, "nothing to add"),
+        ((None, out), {}, "Give the facts to add, or"),
+        ((None, out), {"remove": NEW}, "row 1: Unknown entity '!first'"),
+        ((NEW, out), {"remove": NEW[1:]}, "both added and removed"),
         ((NEW, run.path), {"overwrite": True}, "Choose another --out"),
         ((NEW, out), {"settings": {"model.dim": 8}}, "cannot change model.dim"),
         ((tmp_path / "none.tsv", out), {}, "does not exist"),
@@ -190,3 +193,25 @@ def test_the_replayed_facts_weigh_as_much_as_all_the_old_ones(
     monkeypatch.setattr(lesson, "fit", weigh)
     with pytest.raises(KeyboardInterrupt):
         run.update(NEW[:4], tmp_path / "run")
+
+
+@pytest.mark.parametrize("name", ["run", "refitted"])
+def test_a_removed_fact_or_a_rejected_suggestion_is_never_suggested_again(
+    name, request, tmp_path, command
+):
+    old = request.getfixturevalue(name)
+    false = [FACTS[0], *triples(old.predict(top=1))]
+    file, out = write(tmp_path / "false.tsv", false), tmp_path / "removed"
+    _, result, _ = command(
+        "update", old.path, f"--remove={file}", f"--out={out}", "--json"
+    )
+    assert result["update"]["removed_facts"] == 1
+    later = jaxkg.update(out, NEW, tmp_path / "later")
+
+    marks = [(row["known"], row["known_false"]) for row in later.score(false)]
+    assert marks == [(False, True)] * 2
+    assert not set(false) & set(triples(later.predict(top=500)))
+    for h, r, t in false:
+        for query in ((h, r, None), (None, r, t), (h, None, t)):
+            rows = later.predict(*query, top=99, include_known=True)
+            assert (h, r, t) not in triples(rows)
