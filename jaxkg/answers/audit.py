@@ -18,7 +18,7 @@ def audit(answerer: Answerer, relation: str | None, top: int) -> Rows:
     found = search.scored(facts)
     found = found.take(np.argsort(found.odds, kind="stable")[:top])
     suggestions: list[str | None] = [None] * len(found.odds)
-    for best in search.entities(*found.triples[:, :2].T, 1):
+    for best in search.entities(found.triples[:, 0], found.triples[:, 1], 1):
         for row, tail in zip(best.queries, best.triples[:, 2], strict=True):
             (suggestions[row],) = dataset.entities.take([tail])
     columns = labelled(dataset, found.triples) | {"probability": sigmoid(found.odds)}

@@ -107,23 +107,25 @@ def _facts(dataset: Dataset) -> csr_array:
 
 
 def _names(dataset: Dataset) -> csr_array | None:
-    """Runs of three letters, and whole numbers. None if the labels are mere ids."""
+    """Runs of three letters, and numbers. None if the labels are mere ids."""
     count, numbered = len(dataset.entities), dict[str, int]()
     owners, tokens, worded = [], [], 0
     for entity, name in enumerate(dataset.entities.shown(np.arange(count))):
         words = _words(name)
         worded += any(len(word) > 2 and word.isalpha() for word in words)
-        for word in words:
-            padded = f" {word} "
-            runs = (padded[start : start + 3] for start in range(len(word)))
-            for piece in [word] if word.isdigit() else runs:
-                owners.append(entity)
-                tokens.append(numbered.setdefault(piece, len(numbered)))
-    return (
-        _marked(np.array(owners), np.array(tokens), count)
-        if 4 * worded > count
-        else None
-    )
+        for piece in (piece for word in words for piece in _pieces(word)):
+            owners.append(entity)
+            tokens.append(numbered.setdefault(piece, len(numbered)))
+    if 4 * worded <= count:
+        return None
+    return _marked(np.array(owners), np.array(tokens), count)
+
+
+def _pieces(word: str) -> list[str]:
+    """A number matches whole or not at all, and counts as much as a word."""
+    if word.isdigit():
+        return [f"{word}#{copy}" for copy in range(6)]
+    return [f" {word} "[start : start + 3] for start in range(len(word))]
 
 
 def _words(name: str) -> list[str]:
