@@ -74,7 +74,11 @@ def stepped(tmp_path_factory):
         if settings.classifier.method:
             changes |= {"data.labels": labels}
         if settings.text.model:
-            changes |= {"text.model": bert, "text.tune_epochs": 0}
+            changes |= {
+                "text.model": bert,
+                "text.tune_epochs": 0,
+                "text.fasttext": None,
+            }
         flat = settings.updated(changes).flat()
         return jaxkg.train(cube.as_labels(cube.TRAIN), preset=preset, settings=flat)
 

@@ -69,3 +69,9 @@ class GraphSettings:
         least=-1,
         most=1,
     )
+
+    @property
+    def densifies_subgraphs(self) -> bool:
+        """Whether each epoch's sample of nodes gets similarity edges of its own."""
+        is_fixed = self.similarity_threshold is not None
+        return self.sampling == "nodes" and self.densify_degree > 0 and not is_fixed

@@ -142,3 +142,8 @@ class EvalSettings:
     sample: int = setting(
         5000, "Validations during training rank at most this many triples.", least=1
     )
+    select_on: Literal["all", "unseen"] = setting(
+        "all",
+        "The validation triples that choose the checkpoint and stop training. unseen: "
+        "those with an entity that has no training fact.",
+    )

@@ -11,6 +11,7 @@ from jaxkg.config.training import EvalSettings
 from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.data.degrees import degree_bands, degrees, end_counts
 from jaxkg.data.leaks import given_away
+from jaxkg.errors import JaxkgError
 from jaxkg.graph.signed import with_inverses
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.metrics import rank_metrics, sided_metrics
@@ -59,10 +60,14 @@ class Evaluator:
 
     @functools.cached_property
     def validation_sample(self) -> Triples:
-        shuffled = np.random.default_rng(0).permutation(
-            self.reported(self.dataset.valid)
-        )
-        return shuffled[: self.settings.sample]
+        triples = self.reported(self.dataset.valid)
+        if self.settings.select_on == "unseen" and len(triples):
+            triples = triples[self.unseen(triples)]
+            if not len(triples):
+                raise JaxkgError(
+                    "No validation triple has an unseen entity. Set eval.select_on=all."
+                )
+        return np.random.default_rng(0).permutation(triples)[: self.settings.sample]
 
     def validate(self, ranker: Ranker) -> dict[str, float]:
         """The measurements of a validation during training, the MRR first."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxkg.graph.messages import Edges, MessageGraph, Tiling
 from jaxkg.graph.neighbourhoods import Expander, Ids, Size, at_most
+from jaxkg.graph.ragged import padded, places_in_runs
 
 TRIALS = 4
 
@@ -110,6 +111,24 @@ def induced(graph: MessageGraph, nodes: Ids) -> tuple[Ids, Edges]:
     slots = np.full((len(graph.triples), 2), len(edges.senders), np.int32)
     slots[wired] = np.asarray(edges.slots)
     return facts, edges._replace(slots=slots, outputs=nodes < graph.entity_count)
+
+
+def densified_among(graph: MessageGraph, nodes: Ids, degree: int) -> MessageGraph:
+    """The graph with only the similarity edges that bring `nodes` up to `degree`.
+
+    Facts and edges count only if both their ends are among the nodes. The graph's
+    similarity edges must be sorted by receiver, and each receiver's nearest first.
+    """
+    inside = np.zeros(graph.entity_count + 1, bool)  # The last is for unused rows.
+    inside[nodes] = True
+    ends = graph.triples[:, ::2]
+    has = np.bincount(ends[inside[ends].all(axis=1)].ravel(), minlength=len(inside))
+    edges = graph.similar[inside[graph.similar].all(axis=1)]
+    edges = edges[places_in_runs(edges[:, 1]) < degree - has[edges[:, 1]]]
+    similar = padded(edges, min(degree * len(nodes), len(graph.similar)), -1)
+    return MessageGraph(
+        graph.triples, graph.entity_count, graph.relation_count, similar=similar
+    )
 
 
 def _room_for_facts(graph: MessageGraph, node_count: int) -> int:

@@ -31,7 +31,9 @@ class FastText:
         path = Path(file).expanduser().resolve()
         if not path.is_file():
             raise JaxkgError(
-                f"There is no fastText file {file}. Check --text.fasttext."
+                f"There is no fastText file {file}. Give --text.fasttext the path of "
+                "one from https://fasttext.cc, or pass --text.fasttext=auto to train "
+                "without word vectors."
             )
         words = _read(path)
         opened = cls(str(path), _sha256(path), words.vector_size)

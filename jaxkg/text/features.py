@@ -40,6 +40,11 @@ class TextFeatures:
             raise JaxkgError("Text features need a model: set --text.model.")
         self.settings = settings
         self.notes: list[str] = []
+        self._fasttext = None  # First, since a missing file should cost no download.
+        if settings.fasttext and folder:
+            self._fasttext = FastText.recorded(folder / "fasttext.json")
+        elif settings.fasttext:
+            self._fasttext = FastText.open(settings.fasttext)
         self.pretrained = Pretrained.load(model)
         self.max_tokens = min(settings.max_tokens, self.transformer.config.most_tokens)
         self.pooling = settings.pooling or self.pretrained.pooling
@@ -53,11 +58,6 @@ class TextFeatures:
         self._counts = None
         if settings.lexical and folder:
             self._counts = stored_array(folder / _COUNTS)
-        self._fasttext = None
-        if settings.fasttext and folder:
-            self._fasttext = FastText.recorded(folder / "fasttext.json")
-        elif settings.fasttext:
-            self._fasttext = FastText.open(settings.fasttext)
 
     @property
     def transformer(self) -> Transformer:

@@ -69,6 +69,16 @@ def test_unseen_entities_are_ranked_and_counted(measure):
     assert "unseen entity" in text and "baseline" in text and "train, test" in text
 
 
+def test_a_checkpoint_can_be_chosen_on_unseen_entities_alone():
+    def sample(valid):
+        dataset = cube.as_dataset([(A, 0, B), (B, 0, C)], valid, [], list("abcd"))
+        return Evaluator(dataset, EvalSettings(select_on="unseen")).validation_sample
+
+    assert sample([(A, 0, C), (D, 0, A), (C, 1, A)]).tolist() == [[D, 0, A]]
+    with pytest.raises(jaxkg.JaxkgError, match="No validation triple has an unseen"):
+        sample([(A, 0, C)])
+
+
 def test_triples_that_training_gives_away_are_also_left_out(measure):
     mirrored = [(A, 0, B), (B, 0, A), (B, 0, C), (C, 0, B), (C, 0, D), (D, 0, C)]
     test = [(A, 0, D), (A, 1, C)]

@@ -15,7 +15,7 @@ from jaxkg.graph.messages import Edges, MessageGraph
 from jaxkg.graph.negatives import NegativeSampler
 from jaxkg.graph.ragged import Ids, padded
 from jaxkg.graph.signed import with_inverses
-from jaxkg.graph.subgraphs import TRIALS, NeighbourSampler, induced
+from jaxkg.graph.subgraphs import TRIALS, NeighbourSampler, densified_among, induced
 from jaxkg.training.batching import (
     epoch_rng,
     epoch_slice,
@@ -147,8 +147,11 @@ class LinkBatches:
     def _with_nodes(self, graph: MessageGraph) -> Callable[[int], LinkBatch]:
         @functools.lru_cache(maxsize=1)
         def subgraph(epoch: int) -> tuple[Ids, Edges]:
-            nodes = self._epoch(epoch)[0].pool
-            return nodes, induced(graph, nodes)[1]
+            nodes, settings = self._epoch(epoch)[0].pool, self._settings.graph
+            wired = graph
+            if settings.densifies_subgraphs:
+                wired = densified_among(graph, nodes, settings.densify_degree)
+            return nodes, induced(wired, nodes)[1]
 
         def make(step: int) -> LinkBatch:
             nodes, edges = subgraph(step // self.steps_per_epoch)

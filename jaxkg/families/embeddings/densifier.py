@@ -1,5 +1,6 @@
 """InductivE's densifier: similarity edges for the entities that have few edges."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ class Densifier:
 
     settings: GraphSettings
     degrees: Int[np.ndarray, " entities"]
+    pool: Ids  # The entities that training may touch.
     features: Any
     outputs: Callable[[LinkPredictor], Any]
 
@@ -35,22 +37,29 @@ class Densifier:
         """The most edges that it can make."""
         return int(self._wanted.sum()) if self.settings.densify_degree else 0
 
+    @property
+    def training_room(self) -> int:
+        """The most edges that `refresh` can make."""
+        return self.room and int(self._wanted_in_training.sum())
+
     def clear(self, model: LinkPredictor) -> None:
         empty = jnp.full((self.room, 2), -1, jnp.int32)
         model.similar = nnx.Variable(empty) if self.room else None
 
+    def refresh(self, model: LinkPredictor) -> None:
+        """Replaces the edges with new ones for training, among the pool."""
+        self._replace(model, self.pool, self._wanted_in_training)
+
     def renew(self, model: LinkPredictor, among: Ids | None = None) -> None:
-        """Replaces the edges with new ones among some entities, or all of them."""
-        if model.similar is not None:
-            among = np.arange(len(self.degrees)) if among is None else among
-            edges = padded(self._edges(model, among, among), self.room, -1)
-            model.similar = nnx.Variable(sharding.fed(edges))
+        """Replaces the edges with new ones for ranking, among some entities or all."""
+        among = np.arange(len(self.degrees)) if among is None else among
+        self._replace(model, among, self._wanted)
 
     def extend(self, model: LinkPredictor, old: int) -> None:
         """Adds edges from the first `old` entities to the others."""
         if model.similar is not None:
             ids = np.arange(len(self.degrees))
-            edges = self._edges(model, ids[old:], ids[:old])
+            edges = self._edges(model, ids[old:], ids[:old], self._wanted)
             model.similar = nnx.Variable(jnp.vstack([model.similar[...], edges]))
 
     @property
@@ -58,9 +67,30 @@ class Densifier:
         has = np.zeros_like(self.degrees) if self.is_fixed else self.degrees
         return np.maximum(0, self.settings.densify_degree - has)
 
-    def _edges(self, model: LinkPredictor, receivers: Ids, senders: Ids) -> Ids:
+    @property
+    def _wanted_in_training(self) -> Int[np.ndarray, " entities"]:
+        """Where nodes are sampled, a list from which each sample takes its edges.
+
+        It is four standard deviations longer than the number of neighbours that an
+        entity must pass to find `densify_degree` of them in a sample.
+        """
+        if not self.settings.densifies_subgraphs:
+            return self._wanted
+        degree = self.settings.densify_degree
+        share = min(1, self.settings.nodes / len(self.pool))
+        length = math.ceil((degree + 4 * math.sqrt(degree * (1 - share))) / share)
+        return np.full_like(self.degrees, min(length, len(self.pool)))
+
+    def _replace(self, model: LinkPredictor, among: Ids, counts: Ids) -> None:
+        if model.similar is not None:
+            edges = padded(self._edges(model, among, among, counts), counts.sum(), -1)
+            model.similar = nnx.Variable(sharding.fed(edges))
+
+    def _edges(
+        self, model: LinkPredictor, receivers: Ids, senders: Ids, counts: Ids
+    ) -> Ids:
         vectors = np.asarray(self.features if self.is_fixed else self.outputs(model))
         wanted = np.zeros_like(self.degrees)
-        wanted[receivers] = self._wanted[receivers]
+        wanted[receivers] = counts[receivers]
         least = self.settings.similarity_threshold
         return similarity_edges(vectors, wanted, senders, least_cosine=least)

@@ -23,6 +23,7 @@ from jaxkg.families.embeddings.objective import LinkObjective, hyperparameters_o
 from jaxkg.families.embeddings.trials import choose_penalty_weight
 from jaxkg.families.embeddings.updating import learn_new_facts
 from jaxkg.graph.messages import MessageGraph
+from jaxkg.graph.subgraphs import densified_among
 from jaxkg.ranking.ranker import Ranker
 from jaxkg.ranking.scan_ranker import ScanRanker
 from jaxkg.store.folder import RunFolder
@@ -98,20 +99,23 @@ class Embeddings(Family):
         def outputs(model: LinkPredictor) -> Any:
             return self.encode(model).candidates.vectors
 
-        return Densifier(self.settings.graph, self.degrees, self.features, outputs)
+        graph = self.settings.graph
+        return Densifier(graph, self.degrees, self.pool, self.features, outputs)
 
     def init(self) -> LinkPredictor:
-        model = self._built(jax.tree.map(sharding.split, self.features))
+        features = jax.tree.map(sharding.split, self.features)
+        model = self._built(features, self.densifier.training_room)
         if self.densifier.is_fixed:
-            self.densifier.renew(model, self.pool)
+            self.densifier.refresh(model)
         return model
 
     def abstract(self) -> LinkPredictor:
         return jax.eval_shape(self._built, self.features)
 
-    def _built(self, features: Any) -> LinkPredictor:
+    def _built(self, features: Any, room: int | None = None) -> LinkPredictor:
+        room = self.densifier.room if room is None else room
         counts = len(self.dataset.entities), len(self.dataset.relations)
-        return new_link_predictor(self.settings, *counts, features, self.densifier.room)
+        return new_link_predictor(self.settings, *counts, features, room)
 
     @functools.cached_property
     def _batches(self) -> LinkBatches:
@@ -136,7 +140,7 @@ class Embeddings(Family):
             feed,
             hyperparameters_of(settings),
             validate=self.validate if len(self.evaluator.validation_sample) else None,
-            refresh=(lambda model: densifier.renew(model, pool)) if refreshes else None,
+            refresh=densifier.refresh if refreshes else None,
             refresh_every=settings.graph.densify_every,
             row_sparse=batches.is_sparse,
         )
@@ -168,6 +172,9 @@ class Embeddings(Family):
         graph = self.graph(model)
         if graph is None and model.joined is None:
             return model()  # Its own tables: not copied, and still split.
+        if graph and self.settings.graph.densifies_subgraphs:  # It has spare edges.
+            everyone = np.arange(graph.entity_count)
+            graph = densified_among(graph, everyone, self.settings.graph.densify_degree)
         return _encode(model, graph and graph.whole())
 
     def bind(self, model: LinkPredictor) -> Ranker:

@@ -56,7 +56,7 @@ def learn_new_facts(
     learner = dataclasses.replace(family, dataset=reordered, settings=settings)
     task = learner.task(LinkBatches(Graph(drawn, *counts), learner.pool, settings))
     model = grown_model(learner.init(), old, before, dataset)
-    learner.densifier.renew(model, learner.pool)
+    learner.densifier.refresh(model)
     shares = rate_shares(model, old, before, dataset, facts, 0 if freeze else _OLD_RATE)
     task = dataclasses.replace(
         task,

@@ -73,6 +73,46 @@ def test_entities_outside_training_play_no_part_in_it(changes):
     assert not np.array_equal(weights([]), weights([6]))
 
 
+def test_each_sample_of_nodes_is_densified_by_itself():
+    graph = {"encoder": "gated", "sampling": "nodes", "nodes": 30, "densify_degree": 3}
+    settings = {"text.model": "any", "graph": graph | {"mask_targets": False}}
+    facts = SEEN[::6]
+    features = np.random.default_rng(0).normal(size=(48, 5)).astype(np.float32)
+    dataset = small_graph.as_dataset(facts, valid=[])
+    family = Embeddings(small_graph.plain_settings(settings), dataset, features)
+    model, task = family.init(), family.task()
+    model.eval()
+    units = np.array(family.encode(model).candidates.vectors)
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
+
+    task.refresh(model)
+
+    for epoch in range(4):
+        batch = task.feed(model).batch(epoch * task.steps_per_epoch)
+        nodes, edges = batch.entities, batch.edges
+        ends = facts[np.isin(facts[:, ::2], nodes).all(axis=1), ::2]
+        cosines = units[nodes] @ units[nodes].T - 3 * np.eye(30)
+        expected = {
+            (sender, row)
+            for row, node in enumerate(nodes)
+            for sender in np.argsort(-cosines[row])[: max(0, 3 - np.sum(ends == node))]
+        }
+        types = np.repeat(edges.types, len(edges.senders) // len(edges.types))
+        similar = (types == 2 * len(dataset.relations)) & (edges.weights > 0)
+        pairs = zip(edges.senders[similar], edges.receivers[similar], strict=True)
+        assert set(pairs) == expected != set()
+    # The spare edges reach no ranking.
+    spare = family.encode(model).candidates.vectors
+    model.similar[...] = model.similar[...].at[:].set(-1)
+    family.densifier.renew(model, family.pool)
+    np.testing.assert_allclose(family.encode(model).candidates.vectors, spare, 0, 1e-5)
+
+
+def test_the_papers_recipe_never_goes_without_fasttext_in_silence(folder):
+    with pytest.raises(jaxkg.JaxkgError, match=r"no fastText file cc\.en\.300\.bin"):
+        jaxkg.train(folder, config=CONFIGS / "cn-82k" / "inductive.toml")
+
+
 def test_an_unseen_entity_is_densified_for_ranking(run):
     family, edges = run.answerer.family, np.asarray(run.answerer.model.similar[...])
 
