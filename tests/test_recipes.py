@@ -10,7 +10,7 @@ import jaxkg
 from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings
 from jaxkg.families.embeddings.family import Embeddings
-from jaxkg.runs.train import CLASSES
+from jaxkg.runs.train import CLASSES, LINKS
 from tests import small_graph as cube
 from tests.tiny_bert import write_tiny_bert
 
@@ -20,12 +20,12 @@ RECIPES = [
     for path in sorted(CONFIGS.glob("*/*.toml"))
     if path.parent.name not in ("shared", "small", "sweeps")
 ]
-LINKS = (
+LINK_MODELS = (
     "transe hake distmult complex-dura rgcn compgcn "
     "rotate quate duale rescal complex conve sacn kbgat"
 )
 MODELS = {
-    "wn18rr fb15k-237 nell-995": LINKS,
+    "wn18rr fb15k-237 nell-995": LINK_MODELS,
     "wn18rr fb15k-237": "simkgc",
     "aifb mutag bgs am": "rdf2vec rgcn compgcn feat wl rrgcn",
     "cn-100k cn-82k atomic": "inductive malaviya distmult complex conve rotate",
