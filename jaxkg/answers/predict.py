@@ -20,6 +20,7 @@ from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.calibration import Assumed
 from jaxkg.graph.ragged import places_in_runs
 from jaxkg.progress import say
+from jaxkg.results.graph_files import graph_writers
 from jaxkg.results.rows import Rows
 
 _ONE_QUERY = (
@@ -81,7 +82,7 @@ class Request:
                 "types or candidates rule out are set aside. Try --include_known."
             )
         layout = self._layout(search, search.answerer.dataset, False)
-        return Rows(layout.table(found), layout.note)
+        return Rows(layout.table(found), layout.note, graph_writers(layout.shown))
 
     def many(
         self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None
@@ -117,7 +118,7 @@ class Request:
             if unanswered:
                 say(f"The rules left no answer to {unanswered:,} of the queries.")
 
-        return Rows(tables, layout.note)
+        return Rows(tables, layout.note, graph_writers(shown))
 
     def score(
         self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None

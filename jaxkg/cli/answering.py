@@ -97,8 +97,15 @@ COMMANDS = {
             "candidates": Option(str, "A file of the entities to choose from."),
             "include_known": Option(bool, "Also list the facts that are known."),
             "generate": Option(bool, "COMET: write answers that the graph lacks."),
+            "fill": Option(bool, "Give the keyed table with its blanks filled."),
+            "table": Option(str, "The table to fill, if there are several."),
             **_JUDGING,
             **ROWS,
+            "out": Option(
+                str,
+                "Write to a .tsv, .csv, .jsonl or .parquet file, or as a graph to .nt, "
+                ".ttl, .neo4j.csv or .neo4j-nodes.csv.",
+            ),
         },
         settings=READING,
     ),

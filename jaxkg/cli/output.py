@@ -20,7 +20,7 @@ def show_rows(rows: Any, out: str | None, as_json: bool) -> None:
 
     tables = _printed_as_json(rows.tables()) if as_json else rows.tables()
     if out:
-        say(f"Wrote {write_tables(tables, out):,} rows to {out}.")
+        say(f"Wrote {write_tables(tables, out, rows.writers):,} rows to {out}.")
     elif as_json:
         for _ in tables:
             pass

@@ -74,6 +74,8 @@ def as_table(
         titles = [row for row in rows[:start] if _filled(row)]
         table = table.keeping(np.arange(len(table)) >= start)
     table, blank = _without_blank_rows(table)
+    if titles and len(table) and "".join(table.row(-1)).strip() == "```":
+        table = table.keeping(np.arange(len(table)) < len(table) - 1)  # A code fence.
     if table.header is None and len(table):
         if header is None:
             header = is_header(table.columns, top(), expected, table.where(0))

@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,28 @@ from jaxkg.data.arrays import TEXT, strings
 from jaxkg.errors import JaxkgError
 from jaxkg.store.outputs import delivering
 
+Writer = Callable[[Iterator[pa.Table], Path], None]
+
 
 def as_dicts(table: pa.Table) -> Iterator[dict[str, Any]]:
     for batch in table.to_batches(4096):
         yield from batch.to_pylist()
 
 
-def write_tables(tables: Iterable[pa.Table], path: str | os.PathLike[str]) -> int:
-    """Streams tables of one schema into one file, and counts the rows."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in _WRITERS:
-        raise JaxkgError(f"Cannot write {path}: end it in {', '.join(_WRITERS)}.")
+def write_tables(
+    tables: Iterable[pa.Table],
+    path: str | os.PathLike[str],
+    own: Mapping[str, Writer] | None = None,
+) -> int:
+    """Streams tables of one schema into one file, and counts the rows.
+
+    Args:
+        own: Further writers for these rows, by file ending.
+    """
+    writers = {**_WRITERS, **(own or {})}
+    name = Path(path).name.lower()
+    if not (suffix := max(filter(name.endswith, writers), key=len, default="")):
+        raise JaxkgError(f"Cannot write {path}: end it in {', '.join(writers)}.")
     sizes = []
 
     def counting() -> Iterator[pa.Table]:
@@ -33,7 +44,7 @@ def write_tables(tables: Iterable[pa.Table], path: str | os.PathLike[str]) -> in
             yield table
 
     with delivering(path) as draft:
-        _WRITERS[suffix](counting(), draft)
+        writers[suffix](counting(), draft)
     return sum(sizes)
 
 
@@ -103,7 +114,7 @@ def _write_csv(tables: Iterator[pa.Table], path: Path) -> None:
         csv.writer(file).writerows(map(as_text, row) for row in _records(tables))
 
 
-_WRITERS = {
+_WRITERS: dict[str, Writer] = {
     ".tsv": _write_tsv,
     ".csv": _write_csv,
     ".jsonl": _write_json_lines,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tabulate import tabulate
 
 from jaxkg.data.arrays import indices
-from jaxkg.results.files import as_dicts, write_tables
+from jaxkg.results.files import Writer, as_dicts, write_tables
 from jaxkg.store.inputs import HasInputs
 
 _SHOWN = 60
@@ -20,10 +20,13 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
     """A sequence of dicts that prints as a table. `note` says how to read it."""
 
     def __init__(
-        self, source: pa.Table | Callable[[], Iterator[pa.Table]], note: str = ""
+        self,
+        source: pa.Table | Callable[[], Iterator[pa.Table]],
+        note: str = "",
+        writers: Mapping[str, Writer] | None = None,
     ) -> None:
         """`source` may make the rows in parts, which `save` never holds at once."""
-        self._source, self.note = source, note
+        self._source, self.note, self.writers = source, note, writers
 
     @property
     def _table(self) -> pa.Table:
@@ -41,7 +44,7 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
     def __getitem__(self, index: Any) -> Any:
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
-            return Rows(self._table.take(indices(chosen)), self.note)
+            return Rows(self._table.take(indices(chosen)), self.note, self.writers)
         return self._table.slice(chosen, 1).to_pylist()[0]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -57,8 +60,11 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
         return self._table.to_pandas()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes .tsv, .csv, .jsonl or .parquet, by the path's ending."""
-        write_tables(self.tables(), path)
+        """Writes .tsv, .csv, .jsonl or .parquet, by the path's ending.
+
+        Predictions may also be .nt, .ttl, .neo4j.csv or .neo4j-nodes.csv.
+        """
+        write_tables(self.tables(), path, self.writers)
 
     def __str__(self) -> str:
         return self._render(self, "simple")

@@ -12,6 +12,7 @@ from jaxkg.answers.answerer import Answerer
 from jaxkg.answers.audit import audit
 from jaxkg.answers.duplicates import duplicates
 from jaxkg.answers.evaluating import split_name, to_evaluate
+from jaxkg.answers.filling import filled
 from jaxkg.answers.labels import entity_ids, labelled
 from jaxkg.answers.predict import Request
 from jaxkg.answers.similar import similar
@@ -111,6 +112,8 @@ class LinkRun(Run):
         new_text: bool = False,
         keep_unknown: bool = False,
         generate: bool = False,
+        fill: bool = False,
+        table: str | None = None,
         missing_share: float | None = None,
         base_rate: float | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -128,11 +131,18 @@ class LinkRun(Run):
             new_text: With a text model, reads every unknown entity as a new phrase.
             keep_unknown: Marks the queries that have an unknown label; else an error.
             generate: With a `comet` run, writes answers that the graph does not have.
+            fill: Gives the run's keyed table with its blanks filled, or only those of
+                `relation`. Of several tables, `table` names one.
             missing_share: The share of the true facts that the graph is taken to
                 lack, on which `probability` rests. Default: 0.1.
             base_rate: In its place, the share of the rows that are known to be true.
             settings: `data.*` settings for reading `queries`.
         """
+        if fill or table:
+            others = head, tail, head_text, tail_text, queries, candidates
+            if not fill or any(given is not None for given in others):
+                raise JaxkgError("fill takes a table and a relation, and no query.")
+            return filled(self.answerer, table, relation)
         judging = Assumed(missing_share, base_rate), evidence, new_text
         choosing = _checked_top(top), candidates, include_known, generate
         request = Request(self.answerer, *judging, *choosing)

@@ -88,6 +88,20 @@ def test_other_spellings_give_the_same_dataset(write, tmp_path):
     assert load(path).fingerprint() == clean
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE + "Total,,,,,98765,,\n",
+        f"```csv\n{TABLE}```\n",
+        TABLE.replace(",red,", ",RED,", 1).replace(",red,", ",\uff52ed ,", 1),
+    ],
+    ids=["totals", "fence", "case"],
+)
+def test_what_people_add_changes_nothing(write, text):
+    clean = load(write("t.csv", TABLE)).fingerprint()
+    assert load(write("t.csv", text)).fingerprint() == clean
+
+
 def test_evidence_is_made_from_words_and_training_facts_alone(write):
     settings = DataSettings(key=("sku",), holdout=0.4)
     dataset = load_dataset(write("t.csv", TABLE), settings, seed=0)

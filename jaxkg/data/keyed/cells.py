@@ -65,14 +65,14 @@ def distinct_cells(table: TextTable, place: int, kind: str) -> Cells:
 def with_one_spelling(cells: Cells, known: list[str]) -> tuple[Cells, int]:
     """Merges "Kettle" into "kettle": the `known` spelling, or else the commonest.
 
-    Short values are left alone, since "Aa" and "AA" may well differ. Also counts the
+    Two letters keep their case, since "Aa" and "AA" may well differ. Also counts the
     cells that were respelled.
     """
     texts, counts = cells.texts.to_pylist(), np.bincount(cells.codes)
 
     def folded(text: str) -> str:
-        bare = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-        return bare.removesuffix(".") if len(text) > 3 else text
+        bare = " ".join(unicodedata.normalize("NFKC", text).split())
+        return bare.casefold().removesuffix(".") if len(bare) > 2 else bare
 
     spellings = {folded(text): text for text in known}
     keys = list(map(folded, texts))

@@ -52,8 +52,12 @@ def facts_of(parts: Sequence[Rows], settings: DataSettings, old: Dataset) -> Fac
     scales, read = dict(old.schema.scales), []
     notes: list[str] = []
     for part in parts:
+        keys = _keys(part, notes)
+        if len(keys.rows) < len(part.table):
+            keyed = part.table.keeping(np.arange(len(part.table)) < len(keys.rows))
+            part = part._replace(table=keyed)
         columns, schema = _read_columns(part, settings, old.entities, scales, notes)
-        read.append(_Read(schema, _keys(part, notes), columns))
+        read.append(_Read(schema, keys, columns))
 
     groups = [(part.keys, part.schema.type) for part in read]
     groups += [(cells, c.type) for part in read for c, cells in part.columns.items()]
