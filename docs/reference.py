@@ -23,6 +23,7 @@ from jaxkg.results.rows import Rows
 from jaxkg.runs.class_run import ClassRun
 from jaxkg.runs.link_run import LinkRun
 from jaxkg.runs.run import Run
+from jaxkg.server.serving import Server
 from jaxkg.sweeps.results import SweepResults
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -36,6 +37,7 @@ RETURNED = (
     Inspection,
     SweepResults,
     Page,
+    Server,
 )
 _VALUES = {str: "=TEXT", int: "=N", float: "=X", bool: "", list: "=TEXT"}
 _KINDS = {int: "integer", float: "number", bool: "true, false", str: "text"}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxkg.runs.link_data import load_dataset
     from jaxkg.runs.loading import load, update
     from jaxkg.runs.train import train
+    from jaxkg.server.serving import serve
     from jaxkg.sweeps.sweep import sweep
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "register_loss",
     "register_scorer",
     "report",
+    "serve",
     "sweep",
     "train",
     "update",
@@ -45,6 +47,7 @@ _HOMES = {
     "register_loss": "config.plugins",
     "register_scorer": "config.plugins",
     "report": "reports.page",
+    "serve": "server.serving",
     "sweep": "sweeps.sweep",
     "train": "runs.train",
     "update": "runs.loading",

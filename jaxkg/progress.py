@@ -2,11 +2,13 @@
 
 import re
 import sys
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
 
 silent = False  # In every process of a job but its first.
+silent_here = ContextVar("silent_here", default=False)  # In a server's threads.
 # Control characters but tab and newline, and those that reverse the text's direction.
 _ESCAPES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -17,7 +19,7 @@ def without_escapes(text: str) -> str:
 
 
 def say(note: str) -> None:
-    if silent:
+    if silent or silent_here.get():
         return
     note = without_escapes(note)
     if _is_log():
@@ -36,7 +38,7 @@ def bar(description: str, total: int, unit: str, **options: Any) -> tqdm:
             "maxinterval": 60,
             "bar_format": line,
         }
-    options |= {"leave": False, "disable": silent}
+    options |= {"leave": False, "disable": silent or silent_here.get()}
     return tqdm(desc=description, total=total, unit=unit, **options)
 
 

@@ -31,9 +31,10 @@ each_page = pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 # An example with any of these is only checked: it needs a bucket, a cluster, a text
-# model, a recipe or a missing extra. So is one that reads what such an example wrote.
+# model, a recipe or a missing extra, or it never ends. So is one that reads what such
+# an example wrote.
 ELSEWHERE = (
-    r"gs://|--cluster|\$|launch/|configs/|--text\.|cn-\d+k"
+    r"gs://|jaxkg serve|--cluster|\$|launch/|configs/|--text\.|cn-\d+k"
     r"|preset=.?(text|inductive|malaviya|simkgc)"
 )
 _EXTRAS = {"optuna": "search=", "tensorboardX": "train.tensorboard"}

@@ -19,8 +19,12 @@ class Evidence:
 
     def paths(self, head: int, relation: int, tail: int) -> list[str]:
         """The shortest paths of up to three facts; those through hubs come last."""
-        paths = islice(self._paths(head, relation, tail), _SHOWN)
-        return [self._written(head, *path) for path in paths]
+        return [text for text, _ in self.walks(head, relation, tail)]
+
+    def walks(self, head: int, relation: int, tail: int) -> list[tuple[str, tuple]]:
+        """Each of `paths` with its ids: an entity, a signed relation, an entity, ..."""
+        walks = [(head, *p) for p in islice(self._paths(head, relation, tail), _SHOWN)]
+        return [(self._written(*walk), walk) for walk in walks]
 
     def peers(self, head: int, relation: int, tail: int) -> list[str]:
         """Entities that have the fact, and share another fact with its head or tail."""

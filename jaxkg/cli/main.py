@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from jaxkg.cache import cache_folder
-from jaxkg.cli import answering, reporting, sweeping, training
+from jaxkg.cli import answering, reporting, serving, sweeping, training
 from jaxkg.cli.flags import parse
 from jaxkg.cli.help import command_help, overview, usage
 from jaxkg.errors import JaxkgError, TemporaryError, suggestion
@@ -20,7 +20,11 @@ from jaxkg.progress import without_escapes
 from jaxkg.store.inputs import recording_inputs
 
 COMMANDS = (
-    training.COMMANDS | answering.COMMANDS | sweeping.COMMANDS | reporting.COMMANDS
+    training.COMMANDS
+    | answering.COMMANDS
+    | sweeping.COMMANDS
+    | reporting.COMMANDS
+    | serving.COMMANDS
 )
 _LOST = "jaxkg: Lost another process of this job. Start them all again to resume."
 

@@ -12,6 +12,7 @@ from jaxtyping import Int32
 from numpy.typing import ArrayLike
 
 from jaxkg.data.arrays import TEXT, flags, indices, numbers, repeated, replaced, strings
+from jaxkg.data.finder import Finder
 from jaxkg.errors import JaxkgError, suggestion
 
 DETAILS = ("names", "descriptions", "types")
@@ -37,7 +38,7 @@ class Vocabulary:
         if len(wanted) >= len(self):
             return numbers(pc.index_in(wanted, strings(self.labels)))
         # Hashing the few wanted labels is far cheaper than hashing millions of ours.
-        found = np.flatnonzero(flags(pc.is_in(self.labels, wanted)))
+        found, _ = self._by_label.find(wanted)
         places = numbers(pc.index_in(wanted, self.labels.take(indices(found))))
         return np.append(found, -1).astype(np.int32)[places]
 
@@ -58,6 +59,19 @@ class Vocabulary:
         """What else each label goes by: its name, and then its IRI's local name."""
         names = [] if self.names is None else [self.names]
         return [*names, self._local_names] if self.prefixes else names
+
+    def index(self) -> None:
+        """Makes later look-ups take no longer for millions of labels than for a few."""
+        for finder in (self._by_label, *self._by_alias):
+            finder.index()
+
+    @cached_property
+    def _by_label(self) -> Finder:
+        return Finder(self.labels)
+
+    @cached_property
+    def _by_alias(self) -> list[Finder]:
+        return [Finder(aliases) for aliases in self.aliases()]
 
     @cached_property
     def _local_names(self) -> pa.Array:
@@ -144,12 +158,11 @@ def looked_up(vocabulary: Vocabulary, labels: pa.Array) -> Int32[np.ndarray, " l
     if vocabulary.prefixes:
         found = vocabulary.ids(expanded(wanted, vocabulary.prefixes))
     is_open = (found < 0) & (numbers(pc.binary_length(wanted)) > 0)
-    for aliases in vocabulary.aliases() if is_open.any() else ():
-        places = numbers(pc.index_in(aliases, wanted))
-        owners = np.flatnonzero(places >= 0)
-        counts = np.bincount(places[owners], minlength=len(wanted))
-        owners = owners[(is_open & (counts == 1))[places[owners]]]
-        found[places[owners]] = owners
+    for aliases in vocabulary._by_alias if is_open.any() else ():
+        owners, places = aliases.find(wanted)
+        counts = np.bincount(places, minlength=len(wanted))
+        alone = (is_open & (counts == 1))[places]
+        found[places[alone]] = owners[alone]
         is_open &= counts == 0
     ids[missing] = found[numbers(coded.indices)]
     return ids

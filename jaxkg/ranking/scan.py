@@ -53,7 +53,7 @@ def batch_rows(queries: int, most: int) -> int:
 
 def selected(k: int, queries: int) -> int:
     """How many best answers to select, so that a few queries compile no new `k`."""
-    return rounded_up(k, 12) if queries <= FEW_QUERIES else k
+    return rounded_up(k, 16) if queries <= FEW_QUERIES else k
 
 
 def query_batches(

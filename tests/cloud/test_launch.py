@@ -137,6 +137,16 @@ def test_kubernetes_gives_each_pod_a_valid_command():
     assert service["spec"]["selector"] == {"job-name": name}
 
 
+def test_the_compose_file_serves_the_port_that_it_publishes_to_loopback():
+    compose = yaml.safe_load((ROOT / "launch/serve.yaml").read_text())
+    service = compose["services"]["jaxkg"]
+    command, *flags = service["command"]
+    port = parse(COMMANDS[command], flags)[1]["port"]
+    assert service["ports"] == [f"127.0.0.1:{port}:{port}"]
+    assert f":{port}/health" in service["healthcheck"]["test"][-1]
+    assert "JAXKG_TOKEN" in service["environment"]
+
+
 def test_the_image_copies_what_the_package_needs_and_runs_its_script():
     text = (ROOT / "launch/Dockerfile").read_text()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -7,7 +7,7 @@ import pytest
 
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
-from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.data.vocabulary import Vocabulary, looked_up
 from jaxkg.errors import JaxkgError
 
 ENTITIES = Vocabulary(
@@ -33,6 +33,22 @@ def test_ids_match_exact_labels(wanted):
     expected = [{"007": 0, "7": 1}.get(label, -1) for label in wanted]
     found = ENTITIES.ids(wanted)
     assert found.tolist() == expected and found.dtype == np.int32
+
+
+def test_an_indexed_vocabulary_finds_what_a_scan_finds():
+    labels, names = zip(*((f"é{n}", f"n{n % 300}") for n in range(500)), strict=True)
+    vocabulary = Vocabulary(strings(labels), strings(names))
+    vocabulary.index()
+    wanted = ["é7", "n250", "é499", "n3", "nobody", "é7", ""]  # Two are named n3.
+    assert looked_up(vocabulary, strings(wanted)).tolist() == [
+        7,
+        250,
+        499,
+        -1,
+        -1,
+        7,
+        -1,
+    ]
 
 
 def test_a_name_serves_where_it_is_unique():

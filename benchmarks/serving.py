@@ -1,0 +1,166 @@
+"""Times `jaxkg serve` against the warm Python call and the cold command, then loads it.
+
+    python benchmarks/serving.py RUN [--clients=32] [--seconds=60]
+
+Queries are both ends of random facts, with a mixed `top`. Every answer over HTTP is
+checked against the Python call's. The clients share the machine with the server.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import math
+import subprocess
+import time
+import urllib.parse
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+from harness import JAXKG, markdown, run_cold
+
+import jaxkg
+
+QUERIES = flags.DEFINE_integer("queries", 1000, "Distinct queries.", lower_bound=1)
+TOPS = flags.DEFINE_list("tops", "1,3,5,10,20,50,100", "The values of `top`.")
+CLIENTS = flags.DEFINE_integer("clients", 32, "Clients at once.", lower_bound=1)
+SECONDS = flags.DEFINE_float("seconds", 60, "Of load. One client gets a third of it.")
+Query = dict[str, Any]
+
+
+def random_queries(dataset: Any) -> list[Query]:
+    rng, queries = np.random.default_rng(0), []
+    for number, fact in enumerate(rng.choice(dataset.known, QUERIES.value)):
+        role, end = ("head", fact[0]) if number % 2 else ("tail", fact[2])
+        (label,), (link,) = (
+            dataset.entities.take([end]),
+            dataset.relations.take(fact[1]),
+        )
+        queries.append(
+            {role: label, "relation": link, "top": int(rng.choice(TOPS.value))}
+        )
+    return queries
+
+
+@contextlib.asynccontextmanager
+async def client(port: int) -> AsyncIterator[Callable[[Query], Awaitable[bytes]]]:
+    """One kept connection, with as little work on this side as HTTP allows."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+
+    async def ask(query: Query) -> bytes:
+        path = f"/api/predict?{urllib.parse.urlencode(query)}"
+        writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        head = await reader.readuntil(b"\r\n\r\n")
+        return await reader.readexactly(
+            int(head.split(b"content-length:")[1].split()[0])
+        )
+
+    with contextlib.closing(writer):
+        yield ask
+
+
+def is_right(body: bytes, expected: list[dict]) -> bool:
+    """A batch sums in another order, so rows that nearly tie may change places."""
+
+    def near(one: dict, other: dict, column: str) -> bool:
+        return math.isclose(one.get(column, 0), other.get(column, 0), abs_tol=1e-3)
+
+    rows = json.loads(body)
+    if not isinstance(rows, list) or len(rows) != len(expected):
+        return False
+    by_ends = {(row["head"], row["tail"]): row for row in expected}
+    return all(
+        near(row, wanted, "score")
+        and (
+            near(row, own, "score") and near(row, own, "probability")
+            if (own := by_ends.get((row["head"], row["tail"])))
+            else near(row, expected[-1], "score")
+        )
+        for row, wanted in zip(rows, expected, strict=True)
+    )
+
+
+async def latencies(run: Any, port: int, queries: list[Query]) -> tuple[Any, list]:
+    """Milliseconds in Python and over HTTP, which take turns, and the right rows."""
+    times, expected = [], []
+    async with client(port) as ask:
+        for query in queries:
+            started = time.perf_counter()
+            expected.append(list(run.predict(**query)))
+            between = time.perf_counter()
+            rows = json.loads(await ask(query))
+            times.append((between - started, time.perf_counter() - between))
+            assert rows == expected[-1], query
+    return 1000 * np.array(times).T, expected
+
+
+async def load(
+    server: Any, port: int, queries: list[Query], clients: int, seconds: float
+) -> tuple[Counter, float, list[int]]:
+    """How often each query got each answer, the seconds, and the server's MiB."""
+    answers: Counter = Counter()
+    turns, started = itertools.cycle(enumerate(queries)), time.perf_counter()
+
+    async def keep_asking() -> None:
+        async with client(port) as ask:
+            while time.perf_counter() < started + seconds:
+                number, query = next(turns)
+                body = await ask(query)
+                answers[number, body] += 1
+
+    async def memory(after: float) -> int:
+        await asyncio.sleep(after * seconds)
+        return int(subprocess.check_output(["ps", "-orss=", str(server.pid)])) // 1024
+
+    watching = asyncio.gather(*map(memory, (0.25, 0.5, 0.75, 1)))
+    await asyncio.gather(*(keep_asking() for _ in range(clients)))
+    return answers, time.perf_counter() - started, await watching
+
+
+def main(argv: list[str]) -> None:
+    if len(argv) != 2:
+        raise app.UsageError("Give the folder of one run.")
+    run = jaxkg.load(argv[1])
+    queries = random_queries(run.dataset)
+    for query in queries[:50]:
+        run.predict(**query)
+    options = [f"--{name}={value}" for name, value in queries[0].items()]
+    cold = 1000 * run_cold(*JAXKG, "predict", argv[1], *options).seconds
+
+    command = [*JAXKG, "serve", argv[1], "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            said = next(line for line in server.stderr if line.startswith("Serving"))
+            port = int(said.rpartition(":")[2])
+            (python, http), expected = asyncio.run(latencies(run, port, queries))
+            loads = {
+                clients: asyncio.run(load(server, port, queries, clients, seconds))
+                for clients, seconds in [
+                    (1, SECONDS.value / 3),
+                    (CLIENTS.value, SECONDS.value),
+                ]
+            }
+        finally:
+            server.terminate()
+
+    rows = [["`jaxkg predict`, cold", cold, None, cold / np.median(http)]]
+    for name, times in {"`run.predict`, warm": python, "HTTP": http}.items():
+        middle, slow = np.percentile(times, [50, 99])
+        rows.append([name, middle, slow, middle / np.median(http)])
+    print(markdown(["", "Median, ms", "99th percentile", "Times HTTP's median"], rows))
+    rows = []
+    for clients, (answers, seconds, memory) in loads.items():
+        bad = sum(
+            n for (i, body), n in answers.items() if not is_right(body, expected[i])
+        )
+        total, sizes = answers.total(), ", ".join(map(str, memory))
+        rows.append([clients, total, bad, total / seconds, sizes])
+    headers = ["Clients", "Answers", "Wrong or failed", "A second", "MiB, by quarter"]
+    print(f"\n{markdown(headers, rows)}")
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,1 @@
+"""`jaxkg serve`: a run behind HTTP, and the explorer."""
