@@ -10,6 +10,7 @@ import socket
 import sys
 import threading
 import zlib
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
@@ -120,6 +121,18 @@ def from_first(value: Any) -> Any:
     length = int(multihost_utils.broadcast_one_to_all(np.int32(len(text))))
     sent = multihost_utils.broadcast_one_to_all(np.resize(text, length))
     return json.loads(sent.astype(np.uint8).tobytes())
+
+
+def shared_out(work: Callable[[slice], tuple], count: int) -> tuple:
+    """`work` on all of `count` rows, of which each process does an equal share."""
+    if (processes := jax.process_count()) == 1 or count < processes:
+        return work(slice(count))
+    share = -(-count // processes)
+    starts = np.minimum(share * np.arange(processes), count - share)  # May overlap.
+    start = starts[jax.process_index()]
+    parts = multihost_utils.process_allgather(work(slice(start, start + share)))
+    rows = np.unique(starts[:, None] + np.arange(share), return_index=True)[1]
+    return tuple(np.concatenate(part)[rows] for part in parts)
 
 
 def is_loss_of_contact(error: BaseException) -> bool:

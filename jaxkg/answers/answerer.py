@@ -36,6 +36,16 @@ class Answerer:
     def ranker(self) -> Ranker:
         return self.family.bind(self.model)
 
+    @property
+    def has_reasons(self) -> bool:
+        """Whether `ranker.reasons` gives the evidence that the model itself used."""
+        return hasattr(self.ranker, "reasons")
+
+    def rules(self, relation: str | None, top: int) -> list[dict[str, Any]]:
+        relations = self.dataset.relations
+        ids = range(len(relations)) if relation is None else [relations.id_of(relation)]
+        return self.family.rules(self.model, np.array(ids), top)
+
     @functools.cached_property
     def evidence(self) -> Evidence:
         return Evidence(self.dataset)

@@ -1,18 +1,34 @@
-"""What the training facts say for a triple. The model did not reason this way."""
+"""The evidence for a triple: the model's own reasons, or else what the facts say."""
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from jaxkg.data.dataset import Dataset
+from jaxkg.data.dataset import Dataset, Triples
 
 NOTE = "Evidence is drawn from the training facts. It is not the model's reasoning."
 _SHOWN = 3
 _MOST_EDGES = 200_000  # That one search follows, so that hubs cost no more.
 
 
+def columns(answerer: Any, triples: Triples) -> dict[str, list[list[str]]]:
+    """For each triple, sentences on its paths and on its peers."""
+    if not answerer.has_reasons:
+        finders = {"paths": answerer.evidence.paths, "peers": answerer.evidence.peers}
+        rows = triples.tolist()
+        return {kind: [find(*row) for row in rows] for kind, find in finders.items()}
+    reasons = answerer.ranker.reasons(triples)
+    return {
+        column: [[one.text for one in own if one.kind in kinds] for own in reasons]
+        for column, kinds in {"paths": ("rule", "none"), "peers": ("peers",)}.items()
+    }
+
+
 class Evidence:
+    """For a model without the reasoner."""
+
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._count = dataset, len(dataset.relations)
         self._graph = dataset.graph

@@ -28,10 +28,9 @@ class Layout:
 
     @property
     def note(self) -> str:
-        return (
-            str(self.search.answerer.calibration)
-            + f" {evidence.NOTE}" * self.gives_evidence
-        )
+        answerer = self.search.answerer
+        disclaims = self.gives_evidence and not answerer.has_reasons
+        return str(answerer.calibration) + f" {evidence.NOTE}" * disclaims
 
     def is_unknown(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
         return ~self.search.answerer.dataset.has_labels_of(triples)
@@ -66,12 +65,10 @@ class Layout:
         if self.marks_unknown:
             columns["unknown"] = unknown
         if self.gives_evidence:
-            for kind in ("paths", "peers"):
-                find = getattr(search.answerer.evidence, kind)
-                rows = zip(triples.tolist(), unknown, strict=True)
-                texts: list = [
-                    [] if skipped else find(*triple) for triple, skipped in rows
-                ]
+            found_for = evidence.columns(search.answerer, triples[~unknown])
+            for kind, sentences in found_for.items():
+                each = iter(sentences)
+                texts: list = [[] if skipped else next(each) for skipped in unknown]
                 columns[f"evidence_{kind}"] = pa.array(texts, pa.list_(pa.string()))
         return table_of(columns)
 

@@ -28,6 +28,11 @@ def audit(run: str, out: str | None = None, json: bool = False, **query: Any) ->
     show_rows(jaxkg.load(run).audit(**query), out, json)
 
 
+def rules(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
+    """Lists the rules that the graph taught, in words."""
+    show_rows(jaxkg.load(run).rules(**query), out, json)
+
+
 def similar(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
     """Lists likely duplicates, or the entities most like one."""
     show_rows(jaxkg.load(run).similar(**query), out, json)
@@ -71,7 +76,7 @@ _JUDGING = {
     "base_rate": Option(
         float, "In its place, the share of the rows that are known to be true."
     ),
-    "evidence": Option(bool, "Add training paths and similar entities' facts."),
+    "evidence": Option(bool, "Add the rules and peers behind each row."),
     "new_text": Option(bool, "Text models: read any unknown entity as a new phrase."),
     "keep_unknown": Option(
         bool, "Mark a file's rows with unknown labels; do not stop."
@@ -114,6 +119,11 @@ COMMANDS = {
         audit,
         "RUN",
         {"relation": Option(str, "Only this relation's facts."), **_TOP, **ROWS},
+    ),
+    "rules": Command(
+        rules,
+        "RUN",
+        {"relation": Option(str, "Only this relation's rules."), **_TOP, **ROWS},
     ),
     "similar": Command(
         similar,

@@ -66,9 +66,7 @@ COMMANDS = {
         {
             "split": Option(str, "test (the default) or valid."),
             "triples": Option(str, "A file of true triples to rank instead."),
-            "graph": Option(
-                str, "Rank within this graph; text models allow new entities."
-            ),
+            "graph": Option(str, "Rank within this graph, whose entities may be new."),
             **JSON,
         },
         settings=("eval.protocol", "eval.relations", "eval.batch_size", *READING),

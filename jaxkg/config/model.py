@@ -8,7 +8,9 @@ from jaxkg.config.fields import setting
 
 @dataclass(frozen=True)
 class ModelSettings:
-    scorer: str = setting("complex", "The scoring function, by its registered name.")
+    scorer: str = setting(
+        "complex", "The scoring function, by its registered name; none for no vectors."
+    )
     dim: int | None = setting(
         None, "Real numbers per entity. Default: by graph and device.", least=1
     )
@@ -21,8 +23,8 @@ class ModelSettings:
     )
     paths: bool = setting(
         False,
-        "With a text model: add a learned term for short paths to a candidate, over "
-        "facts and similar texts.",
+        "Let the reasoner reorder the best answers, by the rules and peers that speak "
+        "for them.",
     )
     text: Literal["input", "joined", "towers", "generator"] = setting(
         "input",

@@ -25,7 +25,7 @@ def suited_preset(dataset: Dataset) -> tuple[str, str]:
             f"the graph has only {density:.1f} facts an entity and {phrases:.0%} of "
             "its labels are phrases, so their text says more than their edges"
         )
-    return "complex", "the most accurate choice for links between known entities"
+    return "hybrid", "the most accurate choice without a text model"
 
 
 def check_has_text(dataset: Dataset) -> None:

@@ -101,6 +101,8 @@ class Evaluator:
         if (types := Allowed.by_type(dataset)).restricts:
             among_types = self.ranks(ranker, triples, types).mean.reshape(2, -1)
             parts["type_restricted"] = sided_metrics(among_types)
+        if first := getattr(ranker, "first_stage", None):
+            parts["vectors"] = self.metrics(first, triples)
         return {
             **sided_metrics(by_side),
             **parts,

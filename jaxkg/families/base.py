@@ -20,6 +20,7 @@ from jaxkg.nn.tables import has_entity_rows
 from jaxkg.ranking.ranker import Ranker
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
+from jaxkg.store.stages import load_model
 from jaxkg.training.hardware import fastest_precision
 from jaxkg.training.loop import Plan, Task, fit
 
@@ -69,6 +70,11 @@ class Family:
             }
         )
 
+    @classmethod
+    def shortened(cls, settings: Settings, dataset: Dataset) -> Settings:
+        """Fills open settings for a first stage, where short training loses little."""
+        return settings
+
     # Training.
 
     def prepare(self, folder: RunFolder) -> None:
@@ -76,6 +82,10 @@ class Family:
 
     def open(self, folder: RunFolder) -> None:
         """Reads what `prepare` stored."""
+
+    def load(self, folder: RunFolder) -> Any:
+        """A finished run's weights."""
+        return load_model(folder / "weights", self.abstract())
 
     def summary(self) -> str:
         """The model in a few words, for the log."""
@@ -131,6 +141,16 @@ class Family:
     def reads_text(self) -> bool:
         """Whether any phrase can serve as an entity."""
         return False
+
+    def text_vectors(self, model: Any) -> Any:
+        """If it reads text: a vector of each entity's text."""
+        return self.bind(model).vectors[0]
+
+    def rules(self, model: Any, relations: Ids, top: int) -> list[dict[str, Any]]:
+        """The surest rules for these relations, in words."""
+        raise JaxkgError(
+            "This model has no rules. Train with --model.paths=true or --preset=rules."
+        )
 
     def generate(self, model: Any, entity: int, relation: int, count: int) -> list[str]:
         """The likeliest answers to a query that are not among the entities."""

@@ -75,11 +75,25 @@ class Ranks(NamedTuple):
         return 1 + self.better + self.tied / 2
 
 
+class Reason(NamedTuple):
+    """One piece of the evidence that a model used for a triple."""
+
+    kind: str  # "rule", "peers", or "none" if there is neither.
+    text: str  # A sentence, with the entities' names and the counts.
+    rule: str = ""  # The pattern, over variables.
+    support: int = 0  # It held for this many,
+    total: int = 0  # of this many.
+    facts: tuple[tuple[str, str, str], ...] = ()  # Those that ground it, by label.
+
+
 class Ranker(Protocol):
     """A trained model bound to one graph. It takes and returns NumPy arrays.
 
     Relations are signed, so a head query is a tail query of the inverse relation. A
     higher score is likelier, and a non-finite one is an error.
+
+    A ranker that counts evidence also has `reasons(triples)`, a list of `Reason` for
+    each; `first_stage`, the ranker that it reorders; and `without_vectors`.
     """
 
     @property

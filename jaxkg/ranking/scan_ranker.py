@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxkg import sharding
 from jaxkg.background import prefetched
 from jaxkg.graph.ragged import Ids, expand, padded, places_in_runs
 from jaxkg.graph.signed import query_keys
@@ -51,6 +53,25 @@ class ScanRanker:
         scores = np.concatenate([np.zeros(0, np.float32), *parts])[: len(rows)]
         scan.require_finite(np.isfinite(scores))
         return scores
+
+    def score_lists(
+        self, queries: Queries, ids: Int[np.ndarray, "queries each"]
+    ) -> tuple[Float[np.ndarray, "queries each"], Float[np.ndarray, "queries each"]]:
+        """Each query's scores of its own answers, and theirs of it in reverse.
+
+        The second is zero unless the scoring has a `reverse_query`.
+        """
+        size = scan.batch_rows(len(queries), min(64, self.most_queries))
+        parts = [
+            _listed(
+                self.scoring,
+                *(padded(x[i : i + size], size, 0) for x in (queries, ids)),
+            )
+            for i in range(0, len(queries), size)
+        ]
+        scores, reverse = np.concatenate(parts, axis=1)[:, : len(queries)]
+        scan.require_finite(np.isfinite(scores))
+        return scores, reverse
 
     def top(
         self, queries: Queries, k: int, filter: Filter, *, batch_size: int = 512
@@ -132,3 +153,17 @@ class ScanRanker:
 @jax.default_matmul_precision("highest")
 def _paired(scoring: Any, questions: Array) -> Array:
     return scoring.paired(*questions.T)
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _listed(scoring: Any, queries: Array, ids: Array) -> Array:
+    rows = sharding.map_arrays(lambda table: table[ids], scoring.candidates)
+
+    def compare(query: Any, own: Any) -> Array:
+        return scoring.compare(jax.tree.map(lambda x: x[None], query), own)[0]
+
+    scores = jax.vmap(compare)(scoring.query(*queries.T), rows)
+    turned = getattr(scoring, "reverse_query", lambda *query: None)(*queries.T)
+    reverse = 0 * scores if turned is None else jax.vmap(compare)(turned, rows)
+    return sharding.pinned(jnp.stack([scores, reverse]))

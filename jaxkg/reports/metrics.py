@@ -20,6 +20,7 @@ _PARTS = {
     "unseen": "with an unseen entity",
     "not_given_away": "without a mirror or inverse in training",
     "type_restricted": "among the allowed types only",
+    "vectors": "the vectors alone",
     "baseline": "frequency baseline",
 }
 

@@ -9,7 +9,15 @@ from jaxkg.errors import JaxkgError
 from jaxkg.results.rows import Rows
 from jaxkg.store.inputs import HasInputs
 
-_PARTS = ("tail", "head", "unseen", "not_given_away", "type_restricted", "baseline")
+_PARTS = (
+    "tail",
+    "head",
+    "unseen",
+    "not_given_away",
+    "type_restricted",
+    "vectors",
+    "baseline",
+)
 _MEASURES = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
 _MEASURES_OF_CLASSES = ("accuracy", "macro_f1")
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Float
 
 from jaxkg.answers.answerer import Answerer
@@ -25,7 +26,10 @@ from jaxkg.results.vectors import export_vectors
 from jaxkg.runs.run import Run, as_labels
 from jaxkg.runs.update import write_update
 from jaxkg.store.snapshot import Snapshot
-from jaxkg.store.stages import load_model
+
+_RULE_COLUMNS = pa.schema(
+    {"relation": "string", "rule": "string", "confidence": "double", "support": "int64"}
+)
 
 
 class LinkRun(Run):
@@ -37,7 +41,7 @@ class LinkRun(Run):
         dataset = self.dataset.pooled() if self.refitted else self.dataset
         family = family_for(self.settings)(self.settings, dataset)
         family.open(folder)
-        model = load_model(folder / "weights", family.abstract())
+        model = family.load(folder)
         calibration = Calibration.load(folder, len(dataset.relations))
         self.answerer = Answerer(family, model, calibration)
 
@@ -55,7 +59,8 @@ class LinkRun(Run):
         was measured before the refit.
 
         Args:
-            graph: Rank within this graph, whose entities may be new to a text model.
+            graph: Rank within this graph, whose entities may be new to the
+                reasoner or a text model.
                 Without `triples`, its own split is ranked, or one cut from it.
             settings: `eval.*` settings, and `data.*` ones for reading the files.
         """
@@ -186,6 +191,12 @@ class LinkRun(Run):
             raise JaxkgError("Give either an entity or a text to compare with.")
         label = str(text if entity is None else entity)
         return similar(self.answerer, label, _checked_top(top), text is not None)
+
+    def rules(self, relation: str | None = None, *, top: int = 10) -> Rows:
+        """The surest rules that the reasoner found, for one relation or for all."""
+        found = self.answerer.rules(relation, _checked_top(top))
+        note = "A confidence is the share of cases that held, where X had any answer."
+        return Rows(pa.Table.from_pylist(found, _RULE_COLUMNS), note)
 
     def embed(
         self, entities: Sequence[str] | str, *, new_text: bool = False

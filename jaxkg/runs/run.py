@@ -64,6 +64,9 @@ class Run(HasInputs):
     def audit(self, *arguments: Any, **options: Any) -> Any:
         raise self.not_for_links("audit")
 
+    def rules(self, *arguments: Any, **options: Any) -> Any:
+        raise self.not_for_links("rules")
+
     def ranks(self, *arguments: Any, **options: Any) -> Any:
         raise self.not_for_links("ranks")
 

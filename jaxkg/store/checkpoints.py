@@ -61,15 +61,21 @@ def _begin_saving(path: Location, tree: PyTree, notes: dict) -> Callable[[], Non
     return wait
 
 
-def load(path: Location, like: PyTree) -> PyTree:
-    """Reads what `save` wrote onto this job's devices, whichever devices saved it."""
+def load(path: Location, like: PyTree, *, partial: bool = False) -> PyTree:
+    """Reads what `save` wrote onto this job's devices, whichever devices saved it.
+
+    If `partial`, arrays that `like` lacks are skipped.
+    """
     wanted, counts = _named(like), _notes(path).get("unpadded", {})
     with _reading(path):
         about: Any = ocp.metadata(_absolute(path)).metadata
         targets = {}
         for name, stored in about.items():
             if (leaf := wanted.get(migrations.weight_name(name))) is None:
-                raise Damaged.at(path, f"it holds an unknown array, {name}")
+                if not partial:
+                    raise Damaged.at(path, f"it holds an unknown array, {name}")
+                leaf = jax.ShapeDtypeStruct(tuple(stored.shape), stored.dtype)
+                counts.pop(name, None)
             shape = tuple(stored.shape)
             shape = (counts[name], *shape[1:]) if name in counts else shape
             if shape != leaf.shape and not _is_key(leaf):

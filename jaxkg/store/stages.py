@@ -49,9 +49,9 @@ class Stage:
             locations.move(self._result / name, self._folder / "weights" / name)
 
 
-def load_model(path: Any, abstract: nnx.Module) -> Any:
+def load_model(path: Any, abstract: nnx.Module, *, partial: bool = False) -> Any:
     """Fills a model that has only shapes, and sets it for inference."""
     graphdef, like = nnx.split(abstract)
-    model = nnx.merge(graphdef, checkpoints.load(path, like))
+    model = nnx.merge(graphdef, checkpoints.load(path, like, partial=partial))
     model.eval()
     return model

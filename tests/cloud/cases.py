@@ -53,7 +53,6 @@ CASES = {
     ),
     "text": (
         "inductive",
-        # Without paths, since Adam weighs them.
         GRAPH
         | {"text.model": "bert", "graph.sampling": "neighbours", "model.paths": False},
     ),

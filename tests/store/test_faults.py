@@ -185,7 +185,8 @@ def test_without_room_for_copies_the_best_weights_lie_on_disk(
     changes = {"train.epochs": 12, "train.learning_rate": 1}
     expected = cube.train_run(cube_folder, None, changes)
     scores = [row["valid_mrr"] for row in expected.history]
-    assert (best := scores.index(max(scores)) + 1) < 12
+    best = scores.index(max(scores)) + 1
+    assert best < 12
     monkeypatch.setattr("jaxkg.training.room.host_bytes", lambda: 30_000)
     monkeypatch.setattr("jaxkg.training.memory.device_bytes", lambda: 2**30)
     save_best, saved = Checkpoints.save_best, []

@@ -245,7 +245,8 @@ def test_a_saved_run_answers_for_new_phrases_without_the_text_model(trained):
 
 
 @pytest.mark.parametrize(
-    "extra", [{"graph.encoder": "gated"}, {"model.paths": True}, {"text.max_tokens": 5}]
+    "extra",
+    [{"graph.encoder": "gated"}, {"text.lexical": True}, {"text.max_tokens": 5}],
 )
 def test_towers_refuse_other_parts(extra):
     with pytest.raises(jaxkg.JaxkgError, match=next(iter(extra))):

@@ -51,6 +51,13 @@ class Embeddings(Family):
     def choose(cls, settings: Settings, dataset: Dataset) -> Settings:
         return super().choose(rules.choose(settings, dataset), dataset)
 
+    @classmethod
+    def shortened(cls, settings: Settings, dataset: Dataset) -> Settings:
+        return rules.shortened(settings, cls.choose(settings, dataset), dataset)
+
+    def text_vectors(self, model: LinkPredictor) -> Any:
+        return self.features
+
     def prepare(self, folder: RunFolder) -> None:
         announce_memory(self.settings, self.dataset)
         if self.reads_text:

@@ -38,6 +38,15 @@ class Encoded:
         scorer: Any = self.scorer  # Only some scorers have a head query.
         return jnp.where(backwards, scorer.head_query(*inputs), forwards)
 
+    def reverse_query(self, entities: Ids, relations: Ids) -> Queries | None:
+        """Scores each candidate as the inverse relation's query scores the entity."""
+        scorer: Any = self.scorer
+        if not self.reciprocal or not hasattr(scorer, "head_query"):
+            return None
+        inverses = (relations + len(self.relations) // 2) % len(self.relations)
+        vectors = self.candidates.vectors[entities]
+        return scorer.head_query(vectors, self.relations[inverses])
+
     def compare(
         self, queries: Queries, candidates: Any
     ) -> Float[Array, "batch entities"]:

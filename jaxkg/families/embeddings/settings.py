@@ -11,6 +11,7 @@ from jaxkg.data.dataset import Dataset
 from jaxkg.errors import JaxkgError
 from jaxkg.families.base import batch_size_for
 from jaxkg.families.embeddings.build import scorer_class
+from jaxkg.families.embeddings.trials import guessed_penalty_weight
 from jaxkg.nn.scorers import SCORERS
 
 _FROZEN_TEXT = (
@@ -122,6 +123,22 @@ def choose(settings: Settings, dataset: Dataset) -> Settings:
         chosen["graph.sampling"] = "neighbours" if is_large else "whole"
     if settings.train.penalty == "none":
         chosen["train.penalty_weight"] = 0
+    return settings.defaulted(chosen)
+
+
+def shortened(settings: Settings, usual: Settings, dataset: Dataset) -> Settings:
+    """Half the usual width and epochs, and no trials but on a small graph."""
+    assert usual.model.dim and usual.train.epochs
+    step = scorer_class(settings.model.scorer).dim_multiple
+    chosen: dict = {
+        "model.dim": max(64, usual.model.dim // 2) // step * step,
+        "train.epochs": max(5, -(-usual.train.epochs * 4 // 7)),
+    }
+    chosen["eval.every"] = max(
+        1, (settings.train.epochs or chosen["train.epochs"]) // 2
+    )
+    if usual.train.regime != "1vsall" and usual.train.penalty_weight is None:
+        chosen["train.penalty_weight"] = guessed_penalty_weight(dataset)
     return settings.defaulted(chosen)
 
 

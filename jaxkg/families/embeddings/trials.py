@@ -23,6 +23,10 @@ _SHORTER = 7  # A trial is this many times shorter than the run.
 _HANDICAP = 0.01
 
 
+def guessed_penalty_weight(dataset: Dataset) -> float:
+    return round(0.01 * (len(dataset.entities) ** 2 / len(dataset.train)) ** 0.25, 4)
+
+
 def choose_penalty_weight(
     init: Callable[[], Any], task: Task, plan: Plan, dataset: Dataset, folder: RunFolder
 ) -> float:
@@ -30,8 +34,7 @@ def choose_penalty_weight(
 
     The folder keeps each trial's checkpoints and then its result, for a resumed run.
     """
-    facts, entities = len(dataset.train), len(dataset.entities)
-    guess = 0.01 * (entities**2 / facts) ** 0.25
+    guess = guessed_penalty_weight(dataset)
     start = best = int(np.argmin(np.abs(np.log(np.divide(_LADDER, guess)))))
     epochs = plan.total_steps // task.steps_per_epoch // _SHORTER
     if not epochs or task.validate is None:

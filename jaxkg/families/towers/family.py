@@ -17,12 +17,12 @@ from jaxkg.families.base import Family, with_entity_rows
 from jaxkg.families.towers.batches import TowerBatches
 from jaxkg.families.towers.model import HOP_BONUS, HopTerm, Towers, TowerScoring
 from jaxkg.families.towers.objective import TowerObjective
+from jaxkg.families.towers.rescored import rescored
 from jaxkg.families.towers.texts import GraphTexts, Padded
 from jaxkg.nn.tables import Candidates, EntityFeatures
 from jaxkg.nn.transformer import Transformer
 from jaxkg.progress import say
 from jaxkg.ranking.ranker import Ranker
-from jaxkg.ranking.rescored import rescored
 from jaxkg.ranking.scan_ranker import ScanRanker
 from jaxkg.store.folder import RunFolder
 from jaxkg.text.encoding import encode
@@ -58,7 +58,6 @@ class TextTowers(Family):
             )
         others = {
             "graph.encoder": settings.graph.encoder != "none",
-            "model.paths": settings.model.paths,
             "text.lexical": settings.text.lexical,
             "text.fasttext": settings.text.fasttext,
         }

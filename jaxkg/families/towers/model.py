@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, Int
 
+from jaxkg.families.towers.rescored import Id, Ids
 from jaxkg.nn.products import unit
 from jaxkg.nn.scorers.base import Queries
 from jaxkg.nn.tables import Candidates, EntityFeatures
 from jaxkg.nn.transformer import Dropouts, Transformer, pool
-from jaxkg.ranking.rescored import Id, Ids
 from jaxkg.text.tokens import TokenRows, paired
 
 _FIRST_TEMPERATURE = 0.05

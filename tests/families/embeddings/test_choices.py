@@ -28,10 +28,10 @@ def test_a_sparse_graph_of_phrases_gets_text_and_a_split_with_unseen_entities():
 
 
 @pytest.mark.parametrize(("count", "label"), [(2000, "Q{}"), (50, "the red fish {}")])
-def test_ids_and_small_graphs_get_complex(count, label):
+def test_ids_and_small_graphs_get_hybrid(count, label):
     dataset = read_link_data(chain(count, label), "complex", {"data.holdout": 0})[2]
 
-    assert suited_preset(dataset)[0] == "complex"
+    assert suited_preset(dataset)[0] == "hybrid"
 
 
 def test_a_given_scorer_brings_its_own_preset(cube_folder):
@@ -74,7 +74,12 @@ def test_a_setting_of_another_kind_of_run_is_named(preset, name, value, cause):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in preset_names() if "model.scorer" in read_preset(name)]
+    "name",
+    [
+        name
+        for name in preset_names()
+        if read_preset(name).get("model.scorer", "none") != "none"
+    ],
 )
 def test_a_link_preset_builds_and_sets_nothing_idle(name):
     values = read_preset(name)

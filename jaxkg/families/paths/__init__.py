@@ -1,1 +1,0 @@
-"""A learned term for short paths, added to a text model's scores."""

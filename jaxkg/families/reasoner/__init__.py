@@ -1,0 +1,1 @@
+"""The reasoner: it counts rules and peers, and a small network weighs the counts."""

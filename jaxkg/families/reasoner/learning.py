@@ -1,0 +1,90 @@
+"""Which facts the reasoner's networks learn on.
+
+The first stage remembers its training facts, so the network that reads it learns on
+validation facts only. Counts forget a hidden fact entirely, so the network that reads
+them alone can also learn on training facts. It is also where the other starts, so
+with too few validation facts the two stages simply have an equal say.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxkg.data.dataset import Dataset, Triples
+from jaxkg.families.reasoner.network import MEMBERS, Examples, Network, learn
+from jaxkg.families.reasoner.pools import Describer
+from jaxkg.families.reasoner.popularity import Popularity
+from jaxkg.families.reasoner.sources import Alike, evidence_of
+from jaxkg.graph.signed import with_inverses
+from jaxkg.progress import say
+
+_MOST_FACTS = 16_000  # To learn on. The network's gain flattens about here.
+_BARE_FACTS = 6000
+_LEAST_EXAMPLES = 60  # Fewer would teach only noise.
+
+
+def learned(
+    describer: Describer,
+    dataset: Dataset,
+    alike: Alike | None,
+    seed: int,
+    aside: Triples | None = None,
+) -> tuple[tuple[Network, Network], bool]:
+    """Both networks, and whether the first beats its first stage when cross-fitted.
+
+    Args:
+        aside: Training facts that the first stage did not learn.
+    """
+    rng, count = np.random.default_rng(seed), len(dataset.relations)
+    true = dataset.without_test.known_graph
+    hiding = describer
+    if dataset.was_split and len(dataset.valid):
+        # Our split holds mirrors out together, but real facts go missing one by one.
+        both = replace(dataset, train=np.vstack([dataset.train, dataset.valid]))
+        evidence, unmined = evidence_of(both, alike)[0], np.zeros_like(describer.mined)
+        hiding = replace(describer, evidence=evidence, mined=unmined)
+
+    def examples(*sources: tuple[Describer, Triples]) -> Examples | None:
+        parts = [
+            part
+            for source, facts in sources
+            for part in source.examples(
+                rng.permutation(with_inverses(facts, count)), true
+            )
+        ]
+        folds = np.concatenate([np.zeros(0, int), *(part.folds for part in parts)])
+        if len(folds) < _LEAST_EXAMPLES or len(np.unique(folds)) < MEMBERS:
+            return None
+        return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+    valid = rng.permutation(dataset.valid)[:_MOST_FACTS]
+    facts = dataset.train[rng.permutation(len(dataset.train))[:_BARE_FACTS]]
+    sources = [(hiding, valid[:_BARE_FACTS]), (describer, facts[len(valid) :])]
+    if describer.has_vectors:
+        popularity = Popularity(dataset.graph)
+        sources = [(replace(one, first=popularity), own) for one, own in sources]
+    bare = Network(2 * count, seed)
+    if found := examples(*sources):
+        bare = learn(bare, found, seed)
+    network, unlearned = bare.with_first_stage(), facts[:0] if aside is None else aside
+    if describer.has_vectors and (
+        found := examples((hiding, valid), (describer, unlearned))
+    ):
+        network = learn(network, found, seed)
+        return (network, bare), _helps(network, found)
+    return (network, bare), True
+
+
+def _helps(network: Network, examples: Examples) -> bool:
+    before = examples.reciprocal_ranks(examples.logits).mean()
+    after = examples.reciprocal_ranks(examples.unseen_scores(network)).mean()
+    if after < before:
+        say("The reasoner does not help on validation, so the vectors answer alone.")
+    return bool(after >= before)
+
+
+def set_aside_in_format_1(facts: Triples) -> Triples:
+    """The facts that those runs kept from their vectors, for their second stage."""
+    count = min(int(0.05 * len(facts)), 4000)
+    order = np.random.default_rng([0, 3]).permutation(len(facts))
+    return facts[order < count * (count >= 40)]
