@@ -13,6 +13,7 @@ from jaxkg import sharding
 from jaxkg.background import prefetched
 from jaxkg.graph.ragged import Ids, expand, padded, places_in_runs
 from jaxkg.graph.signed import query_keys
+from jaxkg.nn.products import unit
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
 from jaxkg.ranking.excluded import Excluded, rounded_up
@@ -56,10 +57,11 @@ class ScanRanker:
 
     def score_lists(
         self, queries: Queries, ids: Int[np.ndarray, "queries each"]
-    ) -> tuple[Float[np.ndarray, "queries each"], Float[np.ndarray, "queries each"]]:
-        """Each query's scores of its own answers, and theirs of it in reverse.
+    ) -> Float[np.ndarray, "3 queries each"]:
+        """For each query's own answers: their scores, and two further signs.
 
-        The second is zero unless the scoring has a `reverse_query`.
+        One is the reverse query's score of the entity, which is zero unless the
+        scoring has a `reverse_query`. The other is the cosine of the two entities.
         """
         size = scan.batch_rows(len(queries), min(64, self.most_queries))
         parts = [
@@ -69,9 +71,9 @@ class ScanRanker:
             )
             for i in range(0, len(queries), size)
         ]
-        scores, reverse = np.concatenate(parts, axis=1)[:, : len(queries)]
+        scores = np.concatenate(parts, axis=1)[:, : len(queries)]
         scan.require_finite(np.isfinite(scores))
-        return scores, reverse
+        return scores
 
     def top(
         self, queries: Queries, k: int, filter: Filter, *, batch_size: int = 512
@@ -166,4 +168,7 @@ def _listed(scoring: Any, queries: Array, ids: Array) -> Array:
     scores = jax.vmap(compare)(scoring.query(*queries.T), rows)
     turned = getattr(scoring, "reverse_query", lambda *query: None)(*queries.T)
     reverse = 0 * scores if turned is None else jax.vmap(compare)(turned, rows)
-    return sharding.pinned(jnp.stack([scores, reverse]))
+    own = unit(scoring.candidates.vectors[queries[:, 0]])[:, None]
+    lengths = jnp.sqrt(jnp.sum(rows.vectors**2, axis=-1) + 1e-12)
+    cosines = jnp.sum(rows.vectors * own, axis=-1) / lengths
+    return sharding.pinned(jnp.stack([scores, reverse, cosines]))

@@ -94,12 +94,12 @@ class Counter:
     def find(self, entity: int, relation: int, hidden: int) -> Found:
         """`relation` is numbered as the evidence's graph numbers it."""
         slot = self.evidence.slots.find(entity, relation)
-        paths = self._walker.along(
-            self.rules.trie,
-            relation,
-            entity,
-            hidden=(slot if hidden >= 0 else -1, hidden),
-        )
+        hiding = -1, -1, -1
+        if hidden >= 0:
+            count = self.evidence.graph.relation_count
+            mirror = self.evidence.slots.find(hidden, (relation + count) % (2 * count))
+            hiding = slot, mirror, hidden
+        paths = self._walker.along(self.rules.trie, relation, entity, hidden=hiding)
         return Found(paths, self.peers.of_query(entity, relation, hidden), slot)
 
     def count(

@@ -14,12 +14,12 @@ from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer
 from jaxkg.training.step import Hyperparameters, Measurements
 
-FIRST_STAGE = 5  # Columns that follow the counted ones. The first is the log-softmax.
+FIRST_STAGE = 6  # Columns that follow the counted ones. The first is the log-softmax.
 LOGIT_SCALE = 4
 FEATURES = counting.COUNTED + FIRST_STAGE
 # Each member leaves one fold out, so every example has a member that never saw it.
 MEMBERS = 3
-_WIDE, _NARROW = 64, 32
+_WIDE, _NARROW = 32, 16
 _BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS, _CHECKS = 32, 4, 300, 2500, 5
 _RATE, _RELATION_PENALTY, _DECAY = 0.01, 3.0, 0.01
 _NORMALISING = 0.01

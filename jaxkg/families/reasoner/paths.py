@@ -50,9 +50,9 @@ class Walker:
         root: int,
         start: int,
         depth: int = LONGEST,
-        hidden: tuple[int, int] = (-1, -1),
+        hidden: tuple[int, int, int] = (-1, -1, -1),
     ) -> Paths:
-        """The paths that the trie spells. `hidden` is a slot and one of its members."""
+        """The paths that the trie spells. `hidden`: a fact's two slots, its answer."""
         options = start, root, depth, self.base, *hidden
         count = _walk(
             *self._slots[:4], *trie, *map(int, options), *self._paths, self._branches
@@ -73,6 +73,7 @@ def _walk(
     depth: int,
     base: int,
     hidden_slot: int,
+    hidden_mirror: int,
     hidden: int,
     ends: Ids,
     nodes: Ids,
@@ -121,7 +122,9 @@ def _walk(
                 branches[branch, 3],
             )
             taken = min(size, cap)
-            chance = chances[path] / max(1, size - (slot == hidden_slot))
+            chance = chances[path] / max(
+                1, size - (slot in (hidden_slot, hidden_mirror))
+            )
             for place in range(taken):
                 edge = (
                     place if taken == size else (place * size + branch % size) // taken

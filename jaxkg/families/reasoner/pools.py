@@ -113,7 +113,7 @@ class Describer:
             return ids, features
 
         ids, features = cluster.shared_out(count, len(questions))
-        logits, reverse = self._logits(questions[:, :2], np.maximum(ids, 0))
+        logits, reverse, cosines = self._logits(questions[:, :2], np.maximum(ids, 0))
         if self.has_vectors:
             best = np.maximum(best, -1e4)
             total = logsumexp(best, axis=1, keepdims=True)
@@ -123,6 +123,7 @@ class Describer:
                 logits - total,
                 logits,
                 reverse,
+                10 * cosines,
                 2 * np.log1p(ahead),
                 best[:, :1] - total,
             )
@@ -130,9 +131,9 @@ class Describer:
             features[..., COUNTED:] = np.clip(stacked, -40, 40) / LOGIT_SCALE
         return Pools(ids, features, logits)
 
-    def _logits(self, queries: Queries, ids: np.ndarray) -> tuple[Any, Any]:
-        """The first stage's scores, and the reverse queries' where they are cheap."""
+    def _logits(self, queries: Queries, ids: np.ndarray) -> Any:
+        """As `ScanRanker.score_lists`, for any first stage."""
         if isinstance(self.first, ScanRanker):
             return self.first.score_lists(queries, ids)
         asked = np.column_stack([queries.repeat(ids.shape[1], axis=0), ids.ravel()])
-        return self.first.score(asked).reshape(ids.shape), 0
+        return self.first.score(asked).reshape(ids.shape), 0, 0

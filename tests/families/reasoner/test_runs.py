@@ -21,7 +21,7 @@ def mirrored():
     """Random pairs, stated both ways: neither text nor a vector says which."""
     rng = np.random.default_rng(0)
     pairs = np.unique(np.sort(rng.integers(200, size=(500, 2))), axis=0)
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    pairs = rng.permutation(pairs[pairs[:, 0] != pairs[:, 1]])
     facts = [(f"e{a}", "knows", f"e{b}") for a, b in [*pairs, *pairs[:, ::-1]]]
     return facts[100:], facts[:100]
 
