@@ -19,7 +19,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import numpy as np
-from absl import app, flags
+from absl import app, flags, logging
 from harness import JAXKG, markdown, run_cold
 
 import jaxkg
@@ -123,6 +123,7 @@ async def load(
 def main(argv: list[str]) -> None:
     if len(argv) != 2:
         raise app.UsageError("Give the folder of one run.")
+    logging.set_verbosity(logging.WARNING)
     run = jaxkg.load(argv[1])
     queries = random_queries(run.dataset)
     for query in queries[:50]:

@@ -19,10 +19,11 @@ def grounded_reasons(
     link = answerer.dataset.relations.id_of(relation)
     answerer, (first, last) = entity_ids(answerer, [head, tail])
     dataset = answerer.dataset
-    if reasons := getattr(answerer.ranker, "reasons", None):
+    if answerer.has_reasons:
+        ranker: Any = answerer.ranker
         return [
             reason._asdict() | {"facts": [_named(dataset, f) for f in reason.facts]}
-            for reason in reasons(np.array([[first, link, last]], np.int32))[0]
+            for reason in ranker.reasons(np.array([[first, link, last]], np.int32))[0]
         ]
     return [
         {"kind": "path", "text": text, "facts": _facts_along(dataset, walk)}

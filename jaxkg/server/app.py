@@ -72,6 +72,11 @@ def new_app(switch: Switch, token: str | None) -> FastAPI:
         """The known facts that are likeliest to be wrong."""
         return await rows(lambda s: s.listed("audit", options.given()))
 
+    @app.get("/api/rules", response_model=list[schema.Rule])
+    async def rules(options: Annotated[schema.OfRelation, Query()]) -> Response:
+        """The surest rules that the reasoner found."""
+        return await rows(lambda s: s.ask(s.run.rules, **options.given()))
+
     @app.get("/api/reasons", response_model=list[schema.Reason])
     async def reasons(triple: Annotated[schema.OfTriple, Query()]) -> Response:
         """The evidence for one triple, each piece with the facts that ground it."""

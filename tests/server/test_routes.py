@@ -41,6 +41,7 @@ def printed(run, monkeypatch, capsys):
         ("predict", {"relation": "treats", "top": 5}),
         ("similar", {"entity": "007", "top": 4}),
         ("similar", {}),
+        ("rules", {"relation": "treats", "top": 3}),
         ("audit", {"relation": "binds"}),
     ],
 )

@@ -188,7 +188,7 @@ function rules(options, signal) {
   return [
     heading("Rules", "What the graph taught the model, and how often each rule holds.", relationFilter(relation)),
     loading("Loading", async () => {
-      const rows = await ask("rules", { relation, top }, { signal, isList: true });
+      const rows = await ask("rules", { relation, top }, { signal });
       return rows.length ? [h("ol.rows", {}, rows.map(item)), more(rows, top)] : empty("No rule was found.");
     }),
   ];
