@@ -20,6 +20,12 @@ const section = (title, ...content) => h("section", {}, h("h2", {}, title), cont
 const beside = (pane, ...content) => h("div.split", {}, h("div", {}, content), pane);
 const topOf = (options, usual) => Math.min(Number(options.top) || usual, MOST_TOP);
 
+/** A model that has no vectors, or no rules, says so. That is no fault. */
+function ifUnable(error) {
+  if (error.status === 400) return empty(error.message);
+  throw error;
+}
+
 function more(rows, top) {
   const href = changed({ top: Math.min(4 * top, MOST_TOP) });
   // The open row may have changed since the link was made.
@@ -96,7 +102,8 @@ function entity(options, signal) {
           loading("Asking the model", () => suggestions(id, options, pane, signal))),
         facts,
         section("Similar entities", loading("Loading", async () => {
-          const rows = await ask("similar", { entity: id }, { signal });
+          const rows = await ask("similar", { entity: id }, { signal }).catch(ifUnable);
+          if (!Array.isArray(rows)) return rows;
           if (!rows.length) return empty("No other entity resembles it.");
           return h("ul.chips", {}, rows.map((other) =>
             h("li", {}, entityLink(other, "entity"), h("span.faint", {}, other.similarity.toFixed(2)))));
@@ -188,7 +195,8 @@ function rules(options, signal) {
   return [
     heading("Rules", "What the graph taught the model, and how often each rule holds.", relationFilter(relation)),
     loading("Loading", async () => {
-      const rows = await ask("rules", { relation, top }, { signal });
+      const rows = await ask("rules", { relation, top }, { signal }).catch(ifUnable);
+      if (!Array.isArray(rows)) return rows;
       return rows.length ? [h("ol.rows", {}, rows.map(item)), more(rows, top)] : empty("No rule was found.");
     }),
   ];
