@@ -54,7 +54,7 @@ def read_keyed(source: Any, settings: DataSettings) -> Dataset:
         )
     notes = [*skipped, *left_out]
     for (cells, _), read in zip(parts, facts.tables, strict=True):
-        notes += [*cells.notes, _summary(read, cells.source, facts)]
+        notes += [*cells.notes, *_summary(read, cells.source, facts)]
     notes += [
         *facts.notes,
         "To read a column otherwise, pass --data.kinds=COLUMN:KIND.",
@@ -73,7 +73,7 @@ def read_keyed(source: Any, settings: DataSettings) -> Dataset:
     )
 
 
-def _summary(table: KeyedTable, source: str, facts: Facts) -> str:
+def _summary(table: KeyedTable, source: str, facts: Facts) -> list[str]:
     """How each column was read, a line each."""
     sizes = np.bincount(facts.triples[:, 1], minlength=len(facts.relations))
     types = pc.value_counts(facts.entities.types).to_pylist()
@@ -100,7 +100,7 @@ def _summary(table: KeyedTable, source: str, facts: Facts) -> str:
     width = min(30, max(len(column.name) for column in table.columns))
     lines = [f"  {column.name:{width}}  {reading(column)}" for column in table.columns]
     numbered = " (the rows are numbered)" * (table.key is None)
-    return "\n".join([f"{source}: read its columns as follows{numbered}.", *lines])
+    return [f"{source}: read its columns as follows{numbered}.", *lines]
 
 
 def read_more_rows(
