@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float32, Int32
 
+from jaxkg.families.reasoner.columns import Columns
 from jaxkg.families.reasoner.compiled import Floats, kernel
 from jaxkg.families.reasoner.mining import LEAST_SUPPORT, Rules
 from jaxkg.families.reasoner.paths import Paths, Walker
@@ -20,7 +21,7 @@ from jaxkg.ranking.ranker import Questions
 POOL = 128  # Candidates that the network weighs for a query.
 # The columns of the features. A "best" is the three largest values and the sum of all.
 RULES, ANSWERED_RULES, WALKS, QUERY_PEERS, CANDIDATE_PEERS = 0, 4, 8, 12, 16  # Bests.
-BY_LENGTH, PATH_COUNTS, LINKS, SLOTS, KINDS, COUNTED = 20, 25, 30, 31, 40, 43
+BY_LENGTH, PATH_COUNTS, LINKS, SLOTS, KINDS, CELLS, COUNTED = 20, 25, 30, 31, 40, 43, 45
 _LENGTHS = 5  # Longer paths count as this long.
 FAINT = 0.003  # A confidence well under this counts as none.
 
@@ -35,6 +36,7 @@ class Evidence:
     facts: Graph
     graph: Graph
     restates: Ids  # For each signed relation, the one that it was made from, or -1.
+    columns: Columns | None = None  # Those of any keyed tables.
 
     @functools.cached_property
     def slots(self) -> Slots:
@@ -131,7 +133,7 @@ class Counter:
         rows, columns = np.nonzero(chosen >= 0)
         features = counted[rows, columns]
         self._add_slots(features, questions, rows, chosen[rows, columns])
-        for part in (slice(PATH_COUNTS), slice(KINDS, COUNTED)):
+        for part in (slice(PATH_COUNTS), slice(KINDS, CELLS)):
             features[:, part] *= 1 / FAINT
         return chosen, np.log1p(features) / 3
 

@@ -46,6 +46,7 @@ class Network(nnx.Module):
         skip = np.zeros((MEMBERS, FEATURES), np.float32)
         skip[:, [counting.RULES, counting.ANSWERED_RULES, counting.WALKS]] = 1.5
         skip[:, [counting.QUERY_PEERS, counting.SLOTS + 7]] = 0.5
+        skip[:, counting.CELLS] = 5
         self.skip = nnx.Param(skip)
 
     def with_first_stage(self) -> "Network":

@@ -10,11 +10,19 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import logsumexp
 
 from jaxkg import cluster
-from jaxkg.families.reasoner.counting import COUNTED, POOL, Counter, Evidence
+from jaxkg.families.reasoner.counting import (
+    CELLS,
+    COUNTED,
+    FAINT,
+    POOL,
+    Counter,
+    Evidence,
+)
 from jaxkg.families.reasoner.mining import Rules
 from jaxkg.families.reasoner.network import FEATURES, LOGIT_SCALE, Examples, folds_of
 from jaxkg.families.reasoner.popularity import Popularity
 from jaxkg.graph.index import Graph
+from jaxkg.graph.signed import as_facts
 from jaxkg.progress import bar
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.ranker import Filter, Queries, Questions, Ranker
@@ -113,6 +121,12 @@ class Describer:
             return ids, features
 
         ids, features = cluster.shared_out(count, len(questions))
+        if columns := self.evidence.columns:
+            rows, places = np.nonzero(ids >= 0)
+            asked = np.column_stack([questions[rows, :2], ids[rows, places]])
+            shares = columns.shares(as_facts(asked, self.learned.relation_count))
+            features[rows, places, CELLS] = shares.clip(-0.5, 1.5)
+            features[rows, places, CELLS + 1] = np.log1p(shares.clip(0) / FAINT) / 3
         logits, reverse, cosines = self._logits(questions[:, :2], np.maximum(ids, 0))
         if self.has_vectors:
             best = np.maximum(best, -1e4)

@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
+from jaxkg.families.reasoner.columns import Columns
 from jaxkg.families.reasoner.counting import Evidence
 from jaxkg.families.reasoner.reasons import Wording
 from jaxkg.graph.index import Graph
@@ -49,4 +50,5 @@ def evidence_of(dataset: Dataset, alike: Alike | None) -> tuple[Evidence, Wordin
     if len(relations) > graph.relation_count:
         graph = Graph(np.vstack([dataset.train, edges]), len(entities), len(relations))
     signed = np.append(restates, np.full(len(restates), -1))
-    return Evidence(dataset.graph, graph, signed), Wording(entities, relations)
+    columns = Columns(dataset) if dataset.schema.tables else None
+    return Evidence(dataset.graph, graph, signed, columns), Wording(entities, relations)
