@@ -91,6 +91,7 @@ class Counter:
         self._walker = Walker(slots, 2 * evidence.graph.relation_count)
         self.peers = Peers(slots, evidence.restates)
         self._promise, self._column = np.zeros(size, np.float32), np.zeros(size, "i4")
+        self._supports = np.zeros(len(rules.support), bool)
         self._nominees = np.empty(size, np.int32)
 
     def find(self, entity: int, relation: int, hidden: int) -> Found:
@@ -184,7 +185,9 @@ class Counter:
         nodes, owners = paths.nodes[reaching], column[paths.ends[reaching]] - 1
         support = rules.support[nodes]
         if hidden >= 0 and self.mined[entity]:  # It is one of their supporting pairs.
-            support = support - np.isin(nodes, paths.nodes[paths.ends == hidden])
+            own = paths.nodes[paths.ends == hidden]
+            self._supports[own] = True
+            support, self._supports[own] = support - self._supports[nodes], False
         order = np.argsort(nodes << 16 | owners)
         _fold_paths(
             order, nodes, owners, support, paths.chances[reaching], rules.shares,

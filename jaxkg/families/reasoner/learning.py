@@ -15,11 +15,12 @@ from jaxkg.families.reasoner.network import MEMBERS, Examples, Network, learn
 from jaxkg.families.reasoner.pools import Describer
 from jaxkg.families.reasoner.popularity import Popularity
 from jaxkg.families.reasoner.sources import Alike, evidence_of
+from jaxkg.graph.index import Graph
 from jaxkg.graph.signed import with_inverses
 from jaxkg.progress import say
 
 _MOST_FACTS = 16_000  # To learn on. The network's gain flattens about here.
-_BARE_FACTS = 6000
+_BARE_FACTS = 3000
 _LEAST_EXAMPLES = 60  # Fewer would teach only noise.
 
 
@@ -44,19 +45,6 @@ def learned(
         evidence, unmined = evidence_of(both, alike)[0], np.zeros_like(describer.mined)
         hiding = replace(describer, evidence=evidence, mined=unmined)
 
-    def examples(*sources: tuple[Describer, Triples]) -> Examples | None:
-        parts = [
-            part
-            for source, facts in sources
-            for part in source.examples(
-                rng.permutation(with_inverses(facts, count)), true
-            )
-        ]
-        folds = np.concatenate([np.zeros(0, int), *(part.folds for part in parts)])
-        if len(folds) < _LEAST_EXAMPLES or len(np.unique(folds)) < MEMBERS:
-            return None
-        return Examples(*map(np.concatenate, zip(*parts, strict=True)))
-
     valid = rng.permutation(dataset.valid)[:_MOST_FACTS]
     facts = dataset.train[rng.permutation(len(dataset.train))[:_BARE_FACTS]]
     sources = [(hiding, valid[:_BARE_FACTS]), (describer, facts[len(valid) :])]
@@ -64,15 +52,39 @@ def learned(
         popularity = Popularity(dataset.graph)
         sources = [(replace(one, first=popularity), own) for one, own in sources]
     bare = Network(2 * count, seed)
-    if found := examples(*sources):
+    if found := _examples(sources, true, rng):
         bare = learn(bare, found, seed)
     network, unlearned = bare.with_first_stage(), facts[:0] if aside is None else aside
     if describer.has_vectors and (
-        found := examples((hiding, valid), (describer, unlearned))
+        found := _examples([(hiding, valid), (describer, unlearned)], true, rng)
     ):
         network = learn(network, found, seed)
         return (network, bare), _helps(network, found)
     return (network, bare), True
+
+
+def adapted(bare: Network, describer: Describer, seed: int) -> Network:
+    """For another graph: it goes on learning, on that graph's own facts."""
+    rng, graph = np.random.default_rng(seed), describer.evidence.facts
+    facts = graph.triples[rng.permutation(len(graph.triples))[:_BARE_FACTS]]
+    found = _examples([(describer, facts)], graph, rng)
+    return learn(bare, found, seed) if found else bare
+
+
+def _examples(
+    sources: list[tuple[Describer, Triples]], true: Graph, rng: np.random.Generator
+) -> Examples | None:
+    parts = [
+        part
+        for describer, facts in sources
+        for part in describer.examples(
+            rng.permutation(with_inverses(facts, true.relation_count)), true
+        )
+    ]
+    folds = np.concatenate([np.zeros(0, int), *(part.folds for part in parts)])
+    if len(folds) < _LEAST_EXAMPLES or len(np.unique(folds)) < MEMBERS:
+        return None
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _helps(network: Network, examples: Examples) -> bool:

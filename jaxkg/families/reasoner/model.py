@@ -13,8 +13,8 @@ from jaxkg.families.reasoner.sources import Alike
 
 
 def room_for_rules(facts: int, relations: int) -> int:
-    """Stored arrays need a shape that the dataset gives. Zeros compress to nothing."""
-    return min(2**19, 128 * facts) + 8 * relations + 16
+    """A stored array needs a shape that the dataset alone gives."""
+    return min(2**18, 32 * facts) + 8 * relations + 16
 
 
 class Reasoned(nnx.Module):

@@ -20,7 +20,7 @@ FEATURES = counting.COUNTED + FIRST_STAGE
 # Each member leaves one fold out, so every example has a member that never saw it.
 MEMBERS = 3
 _WIDE, _NARROW = 32, 16
-_BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS, _CHECKS = 32, 4, 300, 2500, 5
+_BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS, _CHECKS = 32, 3, 200, 2500, 4
 _RATE, _RELATION_PENALTY, _DECAY = 0.01, 3.0, 0.01
 _NORMALISING = 0.01
 _MOST_CHECKED = 3000
@@ -94,7 +94,7 @@ def weigh(
     parts = [
         _scores(
             network,
-            padded(features[start : start + size].astype(np.float32), size, 0),
+            padded(features[start : start + size], size, 0),
             padded(relations[start : start + size].astype(np.int32), size, 0),
         )
         for start in range(0, max(1, len(features)), size)
@@ -105,7 +105,8 @@ def weigh(
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _scores(network: Network, features: Array, relations: Array) -> Array:
-    return network(*(jnp.stack([x] * MEMBERS) for x in (features, relations)))
+    inputs = features.astype(jnp.float32), relations
+    return network(*(jnp.stack([x] * MEMBERS) for x in inputs))
 
 
 def folds_of(queries: Int[np.ndarray, "queries n"]) -> Ids:
@@ -148,8 +149,7 @@ def learn(network: Network, examples: Examples, seed: int) -> Network:
 
     def batch(step: int) -> Examples:
         rng = np.random.default_rng([seed, step])
-        drawn = examples.take(np.stack([rng.choice(rows, _BATCH) for rows in shares]))
-        return drawn._replace(features=drawn.features.astype(np.float32))
+        return examples.take(np.stack([rng.choice(rows, _BATCH) for rows in shares]))
 
     def validate(network: Network) -> dict[str, float]:
         return {"mrr": checked.reciprocal_ranks(checked.unseen_scores(network)).mean()}
@@ -158,7 +158,7 @@ def learn(network: Network, examples: Examples, seed: int) -> Network:
     steps -= steps % _CHECKS
     hyper = {"penalty": _RELATION_PENALTY / count}
     return fit(
-        jax.tree.map(jnp.asarray, network),
+        jax.tree.map(jnp.array, network),  # A copy, since the trainer consumes it.
         Task(_objective, steps // _CHECKS, lambda _: Feed(batch), hyper, validate),
         Plan(Optimizer("adam", "linear", 20, _DECAY), _RATE, steps),
         title="Weighing the evidence",
@@ -168,7 +168,7 @@ def learn(network: Network, examples: Examples, seed: int) -> Network:
 def _objective(
     network: Network, batch: Examples, shared: None, hyper: Hyperparameters
 ) -> tuple[Float[Array, ""], Measurements]:
-    scores = network(batch.features, batch.relations)  # type: ignore[arg-type]
+    scores = network(batch.features.astype(jnp.float32), batch.relations)  # type: ignore[arg-type]
     totals = jax.nn.logsumexp(jnp.where(batch.competes, scores, -1e9), axis=-1)
     own = jnp.take_along_axis(scores, batch.answers[..., None], axis=-1)[..., 0]
     # Holding the totals near zero makes a score about the log of a share.
