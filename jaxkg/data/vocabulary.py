@@ -94,13 +94,16 @@ class Vocabulary:
         names = self.names.take(indices(ids)).to_pylist()
         return [name or label for name, label in zip(names, labels, strict=True)]
 
-    def texts(self) -> list[str]:
+    def texts(self, ids: ArrayLike | None = None) -> list[str]:
         """What a text model reads: name and description where given, else the label."""
+        places = indices(np.arange(len(self)) if ids is None else ids)
         names, descriptions = (
-            [""] * len(self) if column is None else column.to_pylist()
+            [""] * len(places) if column is None else column.take(places).to_pylist()
             for column in (self.names, self.descriptions)
         )
-        rows = zip(self.labels.to_pylist(), names, descriptions, strict=True)
+        rows = zip(
+            self.labels.take(places).to_pylist(), names, descriptions, strict=True
+        )
         return [": ".join(filter(None, text)) or label for label, *text in rows]
 
     def extended(self, labels: Sequence[str] | pa.Array) -> "Vocabulary":

@@ -55,13 +55,6 @@ class Densifier:
         among = np.arange(len(self.degrees)) if among is None else among
         self._replace(model, among, self._wanted)
 
-    def extend(self, model: LinkPredictor, old: int) -> None:
-        """Adds edges from the first `old` entities to the others."""
-        if model.similar is not None:
-            ids = np.arange(len(self.degrees))
-            edges = self._edges(model, ids[old:], ids[:old], self._wanted)
-            model.similar = nnx.Variable(jnp.vstack([model.similar[...], edges]))
-
     @property
     def _wanted(self) -> Int[np.ndarray, " entities"]:
         has = np.zeros_like(self.degrees) if self.is_fixed else self.degrees
@@ -83,14 +76,12 @@ class Densifier:
 
     def _replace(self, model: LinkPredictor, among: Ids, counts: Ids) -> None:
         if model.similar is not None:
-            edges = padded(self._edges(model, among, among, counts), counts.sum(), -1)
+            edges = padded(self._edges(model, among, counts), counts.sum(), -1)
             model.similar = nnx.Variable(sharding.fed(edges))
 
-    def _edges(
-        self, model: LinkPredictor, receivers: Ids, senders: Ids, counts: Ids
-    ) -> Ids:
+    def _edges(self, model: LinkPredictor, among: Ids, counts: Ids) -> Ids:
         vectors = np.asarray(self.features if self.is_fixed else self.outputs(model))
         wanted = np.zeros_like(self.degrees)
-        wanted[receivers] = counts[receivers]
+        wanted[among] = counts[among]
         least = self.settings.similarity_threshold
-        return similarity_edges(vectors, wanted, senders, least_cosine=least)
+        return similarity_edges(vectors, wanted, among, least_cosine=least)

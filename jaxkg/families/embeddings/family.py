@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import jax
@@ -20,6 +20,7 @@ from jaxkg.families.embeddings.build import new_link_predictor
 from jaxkg.families.embeddings.densifier import Densifier
 from jaxkg.families.embeddings.model import Encoded, LinkPredictor
 from jaxkg.families.embeddings.objective import LinkObjective, hyperparameters_of
+from jaxkg.families.embeddings.phrases import Embedded
 from jaxkg.families.embeddings.trials import choose_penalty_weight
 from jaxkg.families.embeddings.updating import learn_new_facts
 from jaxkg.graph.messages import MessageGraph
@@ -39,6 +40,7 @@ class Embeddings(Family):
 
     features: Float[np.ndarray, "entities width"] | None = None
     text: StoredText | None = None
+    _kept: Embedded | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def applies(cls, settings: Settings) -> bool:
@@ -176,15 +178,21 @@ class Embeddings(Family):
 
     def encode(self, model: LinkPredictor) -> Encoded:
         """Every entity's output vector, over the whole graph."""
-        graph = self.graph(model)
+        graph = self._ranking_graph(model)
         if graph is None and model.joined is None:
             return model()  # Its own tables: not copied, and still split.
+        return _encode(model, graph and graph.whole())
+
+    def _ranking_graph(self, model: LinkPredictor) -> MessageGraph | None:
+        graph = self.graph(model)
         if graph and self.settings.graph.densifies_subgraphs:  # It has spare edges.
             everyone = np.arange(graph.entity_count)
             graph = densified_among(graph, everyone, self.settings.graph.densify_degree)
-        return _encode(model, graph and graph.whole())
+        return graph
 
-    def bind(self, model: LinkPredictor) -> Ranker:
+    def bind(self, model: LinkPredictor | Embedded) -> Ranker:
+        if isinstance(model, Embedded):
+            return ScanRanker(model.encoded)
         return ScanRanker(self.encode(model))
 
     def over(self, dataset: Dataset) -> Self:
@@ -194,8 +202,7 @@ class Embeddings(Family):
             features = features[ids]
             if len(new := np.flatnonzero(ids < 0)):
                 assert self.text
-                texts = dataset.entities.texts()
-                features[new] = self.text.encode([texts[entity] for entity in new])
+                features[new] = self.text.encode(dataset.entities.texts(new))
         return replace(self, dataset=dataset, features=features)
 
     def adopt(self, model: LinkPredictor, old: Self) -> LinkPredictor:
@@ -204,16 +211,26 @@ class Embeddings(Family):
         self.densifier.renew(model)
         return model
 
-    def adopt_phrases(self, model: LinkPredictor, old: Self) -> LinkPredictor:
-        model = self._with_rows(model, old)
-        self.densifier.extend(model, len(old.dataset.entities))
-        return model
+    def adopt_phrases(self, model: LinkPredictor | Embedded, old: Self) -> Embedded:
+        assert self.features is not None
+        embedded = model if isinstance(model, Embedded) else old._embedded(model)
+        new = self.features[len(old.dataset.entities) :]
+        return embedded.with_phrases(new, old.densifier)
+
+    def _embedded(self, model: LinkPredictor) -> Embedded:
+        """Made for the first phrase, and kept for all that follow."""
+        if self._kept is None or self._kept.model is not model:
+            if model.similar is not None and (graph := self._ranking_graph(model)):
+                self._kept = Embedded.densified(model, graph, self.densifier)
+            else:
+                self._kept = Embedded(model, self.encode(model))
+        return self._kept
 
     def _with_rows(self, model: LinkPredictor, old: Self) -> LinkPredictor:
         ids = self.old_ids(old)
         model, new = with_entity_rows(model, ids), np.flatnonzero(ids < 0)
         if self.features is not None and len(new):
-            table = model.joined.vectors if model.joined else model.source.features
+            table = model.text_table
             table[...] = table[...].at[new].set(self.features[new])
         return model
 

@@ -110,11 +110,16 @@ class LinkPredictor(nnx.Module):
         self.reciprocal = reciprocal
         self.dropout = Dropout(dropout, rngs=rngs)
 
-    def __call__(self, edges: Any = None) -> Encoded:
+    @property
+    def text_table(self) -> Any:
+        """In a model that reads text, the variable with each entity's features."""
+        return self.joined.vectors if self.joined else self.source.features
+
+    def __call__(self, edges: Any = None, before_layer: Any = None) -> Encoded:
         """Encodes the entities whose rows the model holds, over their `edges`."""
         vectors, relations = self.source(), self.relations[...]
         if self.encoder is not None:
-            vectors, relations = self.encoder(vectors, relations, edges)
+            vectors, relations = self.encoder(vectors, relations, edges, before_layer)
         if self.joined is not None:
             vectors = jnp.hstack([vectors, self.joined()[: len(vectors)]])
         bias = None if self.bias is None else self.bias[: len(vectors)]

@@ -1,6 +1,6 @@
 """A stack of graph layers, and each layer by its name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -55,16 +55,19 @@ class GraphEncoder(nnx.Module):
         nodes: Float[Array, "rows in_dim"],
         relations: Relations,
         edges: Edges | Sequence[Edges],
+        before_layer: Callable[[int, Nodes], Nodes] | None = None,
     ) -> tuple[Nodes, Relations]:
         """Encodes with the same edges in every layer, or with a sample's for each.
 
-        Rows of padding come out as zeros.
+        Rows of padding come out as zeros. `before_layer` gets each layer's number and
+        input, and returns the input to use.
         """
         by_layer = [edges] * len(self.layers) if isinstance(edges, Edges) else edges
         outputs = by_layer[-1].outputs
         inputs = nodes[: len(outputs)]
-        for layer, layer_edges in zip(self.layers, by_layer, strict=True):
-            nodes = layer(as_graph(nodes, layer_edges), relations)
+        for number, (layer, own) in enumerate(zip(self.layers, by_layer, strict=True)):
+            nodes = before_layer(number, nodes) if before_layer else nodes
+            nodes = layer(as_graph(nodes, own), relations)
             relations = layer.update_relations(relations)
             hidden = layer is not self.layers[-1]
             if hidden or layer.activates_output:
