@@ -2,7 +2,7 @@
 
     python benchmarks/serving.py RUN [--clients=32] [--seconds=60]
 
-Queries are both ends of random facts, with a mixed `top`. Every answer over HTTP is
+Queries are distinct, with a mixed `top`. Every answer over HTTP is
 checked against the Python call's. The clients share the machine with the server.
 """
 
@@ -11,11 +11,13 @@ import contextlib
 import itertools
 import json
 import math
+import os
 import subprocess
 import time
 import urllib.parse
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -23,26 +25,28 @@ from absl import app, flags, logging
 from harness import JAXKG, markdown, run_cold
 
 import jaxkg
+from jaxkg.data.columns import ROLES
+from jaxkg.server.warming import warm_up
 
-QUERIES = flags.DEFINE_integer("queries", 1000, "Distinct queries.", lower_bound=1)
+QUERIES = flags.DEFINE_integer("queries", 1000, "Timed one by one.", lower_bound=1)
 TOPS = flags.DEFINE_list("tops", "1,3,5,10,20,50,100", "The values of `top`.")
 CLIENTS = flags.DEFINE_integer("clients", 32, "Clients at once.", lower_bound=1)
 SECONDS = flags.DEFINE_float("seconds", 60, "Of load. One client gets a third of it.")
 Query = dict[str, Any]
 
 
-def random_queries(dataset: Any) -> list[Query]:
-    rng, queries = np.random.default_rng(0), []
-    for number, fact in enumerate(rng.choice(dataset.known, QUERIES.value)):
-        role, end = ("head", fact[0]) if number % 2 else ("tail", fact[2])
-        (label,), (link,) = (
-            dataset.entities.take([end]),
-            dataset.relations.take(fact[1]),
-        )
-        queries.append(
-            {role: label, "relation": link, "top": int(rng.choice(TOPS.value))}
-        )
-    return queries
+def random_queries(dataset: Any) -> Iterator[Query]:
+    """Those of the known facts, from either end. None comes twice, while they last."""
+    rng, count = np.random.default_rng(0), len(dataset.relations)
+    keys = rng.permutation(dataset.known_graph.groups().keys)
+    entities, links = (
+        v.labels.to_pylist() for v in (dataset.entities, dataset.relations)
+    )
+    for key in itertools.cycle(keys.tolist()):
+        entity, signed = divmod(key, 2 * count)
+        role = "head" if signed < count else "tail"
+        top = int(rng.choice(TOPS.value))
+        yield {role: entities[entity], "relation": links[signed % count], "top": top}
 
 
 @contextlib.asynccontextmanager
@@ -83,33 +87,43 @@ def is_right(body: bytes, expected: list[dict]) -> bool:
     )
 
 
-async def latencies(run: Any, port: int, queries: list[Query]) -> tuple[Any, list]:
-    """Milliseconds in Python and over HTTP, which take turns, and the right rows."""
-    times, expected = [], []
+def wrong_answers(run: Any, answers: list[tuple[Query, bytes]]) -> int:
+    wrong = 0
+    for top in {query["top"] for query, _ in answers}:
+        own = [(query, body) for query, body in answers if query["top"] == top]
+        asked = [[query.get(role, "?") for role in ROLES] for query, _ in own]
+        expected = defaultdict(list)
+        for row in run.predict(queries=asked, top=top):
+            expected[row["query"] - 1].append(row)
+        wrong += sum(not is_right(body, expected[n]) for n, (_, body) in enumerate(own))
+    return wrong
+
+
+async def latencies(run: Any, port: int, queries: Iterator[Query]) -> np.ndarray:
+    """Milliseconds in Python and over HTTP, which take turns."""
+    times = []
     async with client(port) as ask:
-        for query in queries:
+        for query in itertools.islice(queries, QUERIES.value):
             started = time.perf_counter()
-            expected.append(list(run.predict(**query)))
+            expected = list(run.predict(**query))
             between = time.perf_counter()
-            rows = json.loads(await ask(query))
+            body = await ask(query)
             times.append((between - started, time.perf_counter() - between))
-            assert rows == expected[-1], query
-    return 1000 * np.array(times).T, expected
+            assert is_right(body, expected), query
+    return 1000 * np.array(times).T
 
 
 async def load(
-    server: Any, port: int, queries: list[Query], clients: int, seconds: float
-) -> tuple[Counter, float, list[int]]:
-    """How often each query got each answer, the seconds, and the server's MiB."""
-    answers: Counter = Counter()
-    turns, started = itertools.cycle(enumerate(queries)), time.perf_counter()
+    server: Any, port: int, queries: Iterator[Query], clients: int, seconds: float
+) -> tuple[list[tuple[Query, bytes]], float, list[int]]:
+    """Each query with its answer, the seconds, and the server's MiB along the way."""
+    answers, started = [], time.perf_counter()
 
     async def keep_asking() -> None:
         async with client(port) as ask:
             while time.perf_counter() < started + seconds:
-                number, query = next(turns)
-                body = await ask(query)
-                answers[number, body] += 1
+                query = next(queries)
+                answers.append((query, await ask(query)))
 
     async def memory(after: float) -> int:
         await asyncio.sleep(after * seconds)
@@ -126,17 +140,23 @@ def main(argv: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
     run = jaxkg.load(argv[1])
     queries = random_queries(run.dataset)
-    for query in queries[:50]:
-        run.predict(**query)
-    options = [f"--{name}={value}" for name, value in queries[0].items()]
+    warm_up(run)
+    options = [f"--{name}={value}" for name, value in next(queries).items()]
     cold = 1000 * run_cold(*JAXKG, "predict", argv[1], *options).seconds
 
     command = [*JAXKG, "serve", argv[1], "--port=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    logs = os.environ | {"JAX_LOG_COMPILES": "1"}
+    with (
+        subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, env=logs
+        ) as server,
+        ThreadPoolExecutor(1) as reader,
+    ):
         try:
             said = next(line for line in server.stderr if line.startswith("Serving"))
+            later = reader.submit(server.stderr.read)
             port = int(said.rpartition(":")[2])
-            (python, http), expected = asyncio.run(latencies(run, port, queries))
+            python, http = asyncio.run(latencies(run, port, queries))
             loads = {
                 clients: asyncio.run(load(server, port, queries, clients, seconds))
                 for clients, seconds in [
@@ -154,13 +174,11 @@ def main(argv: list[str]) -> None:
     print(markdown(["", "Median, ms", "99th percentile", "Times HTTP's median"], rows))
     rows = []
     for clients, (answers, seconds, memory) in loads.items():
-        bad = sum(
-            n for (i, body), n in answers.items() if not is_right(body, expected[i])
-        )
-        total, sizes = answers.total(), ", ".join(map(str, memory))
-        rows.append([clients, total, bad, total / seconds, sizes])
+        wrong, sizes = wrong_answers(run, answers), ", ".join(map(str, memory))
+        rows.append([clients, len(answers), wrong, len(answers) / seconds, sizes])
     headers = ["Clients", "Answers", "Wrong or failed", "A second", "MiB, by quarter"]
     print(f"\n{markdown(headers, rows)}")
+    print(f"\nCompiled once ready: {later.result().count('Finished XLA compilation')}")
 
 
 if __name__ == "__main__":

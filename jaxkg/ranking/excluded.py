@@ -14,7 +14,7 @@ from jaxkg.ranking.allowed import Allowed
 Mask = Bool[Array, "batch candidates"]
 MOST_MASKED = 2**26  # Bytes of a whole mask.
 AT_ONCE = 2**10  # Places marked in one go.
-FEW_QUERIES = 64  # For so few, compiling a new shape takes far longer than answering.
+MOST_FROM_HOST = 2**23  # Bytes of a mask that is quicker to send than to compile for.
 
 
 class Excluded(NamedTuple):
@@ -36,7 +36,7 @@ class Excluded(NamedTuple):
     ) -> "Excluded":
         """These (query, candidate) places."""
         is_small = shape[0] * shape[1] <= MOST_MASKED and sharding.parts(shape[1]) == 1
-        if is_small and shape[0] <= FEW_QUERIES:
+        if is_small and shape[0] * shape[1] <= MOST_FROM_HOST:
             mask = np.zeros(shape, bool)
             mask[rows, columns] = True
             return cls(mask, None)

@@ -16,7 +16,9 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from jaxkg import sharding
 from jaxkg.errors import JaxkgError
 from jaxkg.graph.ragged import padded
-from jaxkg.ranking.excluded import FEW_QUERIES, Excluded, rounded_up
+from jaxkg.ranking.excluded import Excluded, rounded_up
+
+FEW_QUERIES = 64  # For so few, compiling a new shape takes far longer than answering.
 
 
 class Scoring(Protocol):
@@ -52,8 +54,8 @@ def batch_rows(queries: int, most: int) -> int:
 
 
 def selected(k: int, queries: int) -> int:
-    """How many best answers to select, so that a few queries compile no new `k`."""
-    return rounded_up(k, 16) if queries <= FEW_QUERIES else k
+    """How many best answers to select, from a ladder so that few `k` are compiled."""
+    return rounded_up(k, 16) if queries <= FEW_QUERIES else 2 ** int(k - 1).bit_length()
 
 
 def query_batches(

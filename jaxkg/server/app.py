@@ -90,23 +90,24 @@ def new_app(switch: Switch, token: str | None) -> FastAPI:
     @app.get("/api/entities", response_model=list[schema.Entity])
     async def entities(options: Annotated[schema.Search, Query()]) -> Response:
         """Finds entities by words of their name or label."""
-        return await rows(lambda s: s.ask(s.directory.search, options.q, options.top))
+        asked = options.q, options.top
+        return await rows(lambda s: s.browse(s.directory.search, *asked))
 
     @app.get("/api/entity", response_model=list[schema.Entity])
     async def entity(options: Annotated[schema.OfEntity, Query()]) -> Response:
         """One row: an entity's label, name, type, description and number of facts."""
-        return await rows(lambda s: s.ask(s.directory.entity, options.entity))
+        return await rows(lambda s: s.browse(s.directory.entity, options.entity))
 
     @app.get("/api/facts", response_model=list[schema.Fact])
     async def facts(options: Annotated[schema.Facts, Query()]) -> Response:
         """An entity's known facts."""
         asked = options.entity, options.top, options.skip
-        return await rows(lambda s: s.ask(s.directory.facts, *asked))
+        return await rows(lambda s: s.browse(s.directory.facts, *asked))
 
     @app.get("/api/relations", response_model=list[schema.Relation])
     async def relations() -> Response:
         """Every relation, with its number of facts."""
-        return await rows(lambda s: s.ask(s.directory.relations))
+        return await rows(lambda s: s.browse(s.directory.relations))
 
     @app.get("/api/run")
     async def run() -> schema.About:

@@ -15,8 +15,7 @@ from jaxkg.data.arrays import strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.reading import ids_of
 from jaxkg.data.triples import LabelledTriples
-from jaxkg.ranking.excluded import FEW_QUERIES
-from jaxkg.ranking.scan import selected
+from jaxkg.ranking.scan import FEW_QUERIES, selected
 from jaxkg.results.rows import Rows
 from jaxkg.server.lanes import Lanes, fulfil
 

@@ -48,15 +48,17 @@ def fulfil(work: Callable[[], Any], future: Future) -> None:
 
 
 class Lanes(NamedTuple):
+    browsing: Lane  # Names and facts, which need no model.
     quick: Lane  # Single queries and a few triples, which are answered together.
     other: Lane
     lists: Lane  # Searches of the whole graph, which can take minutes.
 
     @classmethod
     def start(cls) -> "Lanes":
+        browsing = Lane(1, 256)
         if jax.device_count() > 1:  # All must run their programs in one order.
-            return cls(*[Lane(1, 4096)] * 3)
-        return cls(Lane(1, 4096), Lane(2, 256), Lane(3, 16))
+            return cls(browsing, *[Lane(1, 4096)] * 3)
+        return cls(browsing, Lane(1, 4096), Lane(3, 256), Lane(3, 16))
 
     def close(self) -> None:
         for lane in self:

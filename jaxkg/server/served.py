@@ -71,6 +71,9 @@ class Served:
     def ask(self, method: Callable[..., Any], *arguments: Any, **given: Any) -> Future:
         return self._lanes.other.submit(lambda: list(method(*arguments, **given)))
 
+    def browse(self, method: Callable[..., Any], *arguments: Any) -> Future:
+        return self._lanes.browsing.submit(lambda: list(method(*arguments)))
+
     def listed(self, method: str, given: dict[str, Any]) -> Future:
         """A search of the whole graph, which is made once and then kept."""
         key = repr((method, given))

@@ -45,8 +45,9 @@ def _questions(
     yield partial(run.predict, head=hub, evidence=True)
     yield partial(run.predict, tail=hub)
     if run.answerer.family.reads_text:
-        for top in _TOPS[:2]:
+        for top in (1, 4, 16, 64):
             yield partial(run.predict, head_text="a phrase", relation=link, top=top)
-            yield partial(run.similar, text="a phrase", top=top - 1)
+            yield partial(run.predict, tail_text="a phrase", relation=link, top=top)
+            yield partial(run.similar, text="a phrase", top=top)
         for words in (1, 4, 8, 16, 32, 64, 128):  # Texts are padded to a power of two.
             yield partial(run.similar, text=" ".join(["new"] * words))

@@ -97,8 +97,9 @@ def test_a_hubs_answers_are_not_listed_for_each_of_its_questions():
     assert set(scores.ravel()) == {-np.inf}
 
 
-def test_a_large_graph_excludes_the_same_candidates_without_a_mask(monkeypatch):
-    monkeypatch.setattr("jaxkg.ranking.excluded.MOST_MASKED", 0)
+@pytest.mark.parametrize("limit", ["MOST_FROM_HOST", "MOST_MASKED"])
+def test_a_large_graph_excludes_the_same_candidates_by_other_means(limit, monkeypatch):
+    monkeypatch.setattr(f"jaxkg.ranking.excluded.{limit}", 0)
     monkeypatch.setattr("jaxkg.ranking.excluded.AT_ONCE", 4)  # Several goes a block.
     ranks = scanned(MODEL, QUESTIONS, KNOWN, batch_size=16, block=7)
     np.testing.assert_array_equal(ranks, brute_force(SCORES, False))

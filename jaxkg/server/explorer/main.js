@@ -14,13 +14,11 @@ function show() {
   showing?.abort();
   showing = new AbortController();
   const { view, options } = here();
-  const wasFiltering = document.activeElement.id === "relation" && document.activeElement.matches(":focus-visible");
   const unknown = () => empty("There is no such page. ", h("a", { href: "#/" }, "Go to the start."));
   fill(main, (VIEWS.get(view) ?? unknown)(options, showing.signal));
   document.title = `${main.querySelector("h1")?.textContent ?? run.name} · jaxkg`;
   for (const link of nav.children) link.ariaCurrent = link.hash === `#/${view}` ? "page" : null;
-  // An arrow key changes a closed list of relations at once, and the next must find it.
-  ((wasFiltering && document.getElementById("relation")) || main).focus({ preventScroll: true });
+  main.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 

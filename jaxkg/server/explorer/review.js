@@ -133,8 +133,9 @@ export function review(rows, pane, signal) {
 
   const [down, up] = [() => open(place + 1), () => open(place - 1)];
   onKeys((event) => {
-    const arrows = event.target.matches(".row") && { ArrowDown: down, ArrowUp: up };
-    return { j: down, k: up, u: undo, ...arrows, ...verdicts(rows[place], give).keys };
+    const Enter = () => opened.querySelector("a").focus();
+    const onRow = event.target.matches(".row") && { ArrowDown: down, ArrowUp: up, Enter };
+    return { j: down, k: up, u: undo, ...onRow, ...verdicts(rows[place], give).keys };
   }, signal);
   wide.addEventListener("change", mount, { signal });
   addEventListener("storage", draw, { signal });

@@ -40,7 +40,13 @@ function relationFilter(chosen) {
     h("option", { value: row.relation, selected: row.relation === chosen },
       `${nameOf(row, "relation")} (${number(row.facts)})`));
   const onchange = ({ target }) => (location.hash = changed({ relation: target.value, at: "", top: "" }));
-  return h("select", { id: "relation", onchange, "aria-label": "Relation" },
+  // On a closed list an arrow changes the choice at once, and each would start a search.
+  const onkeydown = (event) => {
+    if (!event.key.startsWith("Arrow") || !event.target.showPicker) return;
+    event.preventDefault();
+    event.target.showPicker();
+  };
+  return h("select", { onchange, onkeydown, "aria-label": "Relation" },
     h("option", { value: "" }, "All relations"), options);
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from gensim.models import FastText
 from gensim.models.fasttext import save_facebook_model
 
@@ -131,6 +132,25 @@ def test_new_phrases_leave_every_other_vector_alone(run):
     after = np.asarray(wider.ranker.vectors[0])
     np.testing.assert_allclose(after[:-2], before, atol=1e-5)
     assert np.abs(after[-1] - after[-2]).max() > 1e-3
+
+
+def test_a_phrases_vector_is_the_one_that_the_whole_graph_would_give(run):
+    wider = run.answerer.with_phrases(["a red fish"]).with_phrases(["the big dog"])
+    family, old = wider.family, run.answerer
+    model = family.adopt(old.model, old.family)
+    # First with no edge into the phrases, which finds their five nearest entities.
+    model.similar = nnx.Variable(old.model.similar[...])
+    alone = np.asarray(family.encode(model).candidates.vectors)
+    units = alone / np.linalg.norm(alone, axis=1, keepdims=True)
+    senders = np.argsort(-units[-2:] @ units[:-2].T)[:, :5]
+    receivers = np.repeat(len(alone) - np.array([2, 1]), 5)
+    edges = np.vstack([model.similar[...], np.c_[senders.ravel(), receivers]])
+    model.similar = nnx.Variable(edges.astype(np.int32))
+
+    expected = family.encode(model).candidates.vectors
+
+    np.testing.assert_allclose(wider.ranker.vectors[0], expected, atol=1e-5)
+    assert np.abs(expected - alone).max() > 1e-3
 
 
 def test_ranking_within_a_graph_of_new_entities(run):
