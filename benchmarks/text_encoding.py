@@ -6,8 +6,8 @@
 Both sides go from strings to mean-pooled float32 vectors on the host, tokenising
 included and the disk cache unused. PyTorch sorts the texts by token count, runs in
 inference mode with fused attention where it has it, and gets its best batch size and
-matrix library. Times are medians of interleaved passes, after compilation. Exits with
-status 1 if the vectors differ by more than 1e-4.
+matrix library. Times are medians of interleaved passes, after compilation; on a busy
+machine, pass --cpu_time. Exits with status 1 if the vectors differ by more than 1e-4.
 """
 
 import copy
@@ -22,7 +22,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 import torch
-from absl import app, flags
+from absl import app, flags, logging
 from harness import markdown
 from torch.utils.mkldnn import MkldnnLinear
 from transformers import AutoModel, AutoTokenizer
@@ -49,6 +49,7 @@ TEXTS = flags.DEFINE_integer("texts", 2000, "How many of them, drawn at random."
 BATCHES = flags.DEFINE_list("batch_sizes", "32,128", "PyTorch's batch sizes.")
 PASSES = flags.DEFINE_integer("passes", 3, "Timed passes.")
 COMPILE = flags.DEFINE_bool("compile", False, "Also try torch.compile.")
+CPU_TIME = flags.DEFINE_bool("cpu_time", False, "Count CPU seconds, not the clock's.")
 
 
 @torch.inference_mode()
@@ -80,9 +81,10 @@ def with_onednn(model: Any) -> Any:
 
 
 def timed(run: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    started = time.perf_counter()
+    clock = time.process_time if CPU_TIME.value else time.perf_counter
+    started = clock()
     vectors = run()
-    return time.perf_counter() - started, vectors
+    return clock() - started, vectors
 
 
 def compare(model_name: str, texts: list[str]) -> float:
@@ -128,6 +130,7 @@ def compare(model_name: str, texts: list[str]) -> float:
 
 
 def main(_: list[str]) -> int:
+    logging.set_verbosity(logging.WARNING)  # The hub's client logs every request.
     every = load_dataset(DATA.value, DataSettings(), seed=0).entities.texts()
     chosen = np.random.default_rng(0).permutation(len(every))[: TEXTS.value]
     texts = [every[index] for index in chosen]
