@@ -10,9 +10,17 @@ from jaxkg.classify.method import HeadInputs, Ids, Method
 from jaxkg.classify.models import GraphClassifier, RandomRGCN
 from jaxkg.classify.objectives import Pairs, class_objective
 from jaxkg.classify.pairs import trusted_positives
-from jaxkg.classify.receptive import Field, input_keys, receptive_field, wired
+from jaxkg.classify.receptive import (
+    Field,
+    Keys,
+    input_keys,
+    read_by_several,
+    receptive_field,
+    wired,
+)
 from jaxkg.config.settings import Settings
 from jaxkg.data.labelled_graph import Examples
+from jaxkg.errors import JaxkgError
 from jaxkg.progress import say
 from jaxkg.store.history import History
 from jaxkg.training.loop import Feed
@@ -45,7 +53,7 @@ class Network(Method):
         row_of[seeds] = np.arange(len(seeds))
 
         field = receptive_field(self.graph, seeds, self.settings.graph.layers)
-        keys = input_keys(field, self.graph, pairs=self._reads_pairs)
+        keys = self._keys(field)
         field, _ = wired(field, self.graph, keys, pairs=self._reads_pairs)
 
         def batch(step: int) -> Pairs:
@@ -57,6 +65,18 @@ class Network(Method):
             return self.descend(model, class_objective, feed, 1, penalty, **options)
 
         return fit(classes, self._penalty(field, classes, fit), **options)
+
+    def _keys(self, field: Field) -> Keys:
+        """The inputs that get a row of the table."""
+        if self.settings.classifier.shared_inputs:
+            if not (shared := read_by_several(field)).any():
+                raise JaxkgError(
+                    "No entity is within reach of two labelled ones. Raise "
+                    "graph.layers, or set classifier.shared_inputs to false."
+                )
+            rows = np.where(shared, field.rows, self.graph.entity_count)
+            field = field._replace(rows=rows)
+        return input_keys(field, self.graph, pairs=self._reads_pairs)
 
     def _penalty(self, field: Field, classes: Ids, fit: Callable[..., Any]) -> float:
         """The user's weight, or else the weak one unless the strong is clearly better.

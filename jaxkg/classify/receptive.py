@@ -57,6 +57,20 @@ def receptive_field(graph: MessageGraph, seeds: Ids, hops: int) -> Field:
     return Field(rows, tuple(reversed(layers)))
 
 
+def read_by_several(field: Field) -> Bool[np.ndarray, " rows"]:
+    """Which rows lie in the fields of at least two seeds."""
+    seeds = np.flatnonzero(field.layers[-1].outputs)
+    # A row has two readers if its first and its last differ.
+    first, last = np.full((2, len(field.rows)), [[len(seeds)], [-1]])
+    first[seeds] = last[seeds] = seeds
+    for edges in reversed(field.layers):
+        live = edges.weights > 0
+        senders, receivers = edges.senders[live], edges.receivers[live]
+        np.minimum.at(first, senders, first[receivers])
+        np.maximum.at(last, senders, last[receivers])
+    return first < last
+
+
 def input_keys(field: Field, graph: MessageGraph, *, pairs: bool) -> Keys:
     """The sorted inputs that a field reads, padded with `NO_KEY`.
 

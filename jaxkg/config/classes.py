@@ -25,4 +25,9 @@ class ClassifierSettings:
         "wl: a path ends where a relation leads to more neighbours than this.",
         least=1,
     )
+    shared_inputs: bool = setting(
+        False,
+        "network: learn nothing for an entity that only one labelled entity reads, "
+        "since that could only memorise its label.",
+    )
     walks: int = setting(50, "rdf2vec: walks from each entity in an epoch.", least=1)

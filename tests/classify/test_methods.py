@@ -14,7 +14,14 @@ from jaxkg.classify.linear import fit_head, validate_head
 from jaxkg.classify.metrics import class_metrics
 from jaxkg.classify.models import GraphClassifier, SkipGram
 from jaxkg.classify.objectives import skip_gram_objective
-from jaxkg.classify.receptive import Field, input_keys, receptive_field, wired
+from jaxkg.classify.pairs import trusted_positives
+from jaxkg.classify.receptive import (
+    Field,
+    input_keys,
+    read_by_several,
+    receptive_field,
+    wired,
+)
 from jaxkg.classify.resemblance import resembling
 from jaxkg.classify.walks import random_walks, token_count, walk_batch
 from jaxkg.config.graph import GraphSettings
@@ -80,6 +87,36 @@ def test_pruning_leaves_compgcn_unchanged(graph):
     field, _ = wired(receptive_field(graph, SEEDS, 2), graph, keys, pairs=False)
     whole = encode(model, Field(np.arange(N), (graph.whole(),) * 2))
     np.testing.assert_allclose(encode(model, field)[:3], whole[SEEDS], atol=1e-6)
+
+
+@pytest.mark.parametrize("hops", [1, 2, 3])
+def test_shared_inputs_lie_in_the_fields_of_two_seeds(graph, hops):
+    seeds = np.random.default_rng(hops).permutation(N)[:12]
+    fields = (receptive_field(graph, seed[None], hops) for seed in seeds)
+    readers = Counter(row for own in fields for row in own.rows[own.rows < N])
+    expected = {entity for entity, count in readers.items() if count > 1}
+
+    field = receptive_field(graph, seeds, hops)
+
+    assert set(field.rows[read_by_several(field)]) == expected
+    assert 0 < len(expected) < len(readers)
+
+
+@pytest.mark.parametrize(
+    ("positives", "kept"),
+    [
+        # Three of four labelled pairs agree, so the unlabelled 4 and 5 are trusted.
+        ([[1, 1, 4, -1], [3, 0, 5, 5]], [[1, 1, 4, -1], [3, -1, 5, 5]]),
+        # Half agree, as by chance.
+        ([[1, 2, 4, -1], [3, 0, 5, 5]], [[1, -1, -1, -1], [3, -1, -1, -1]]),
+        # No labelled pair says either way.
+        ([[4, 5, 4, -1], [5, 5, 4, 4]], [[-1] * 4] * 2),
+    ],
+)
+def test_unlabelled_positives_need_labelled_pairs_that_agree(positives, kept):
+    anchors, classes = np.array([[0, 2]]), np.array([0, 0, 1, 1])
+    trusted = trusted_positives(anchors, np.array([positives]), np.arange(4), classes, 6)
+    assert trusted.tolist() == [kept]
 
 
 def test_walks_follow_facts_and_turn_back_only_at_first(graph):

@@ -15,7 +15,7 @@ from jaxkg.families.embeddings.model import Encoded, LinkPredictor
 from jaxkg.nn.layers.edges import hide
 from jaxkg.nn.losses import links as losses
 from jaxkg.nn.losses.dot_softmax import dot_softmax_loss
-from jaxkg.nn.scorers.base import Queries, Scorer
+from jaxkg.nn.scorers.base import Queries
 from jaxkg.training.step import Hyperparameters, Measurements
 from jaxkg.training.symcl import Alpha, with_alignment
 
@@ -80,6 +80,10 @@ class LinkObjective:
 
         triples = encoded.as_triples(asked.vectors, batch.relations, answers.vectors)
         extras = self._regularisers(encoded, *triples, hyper)
+        if self.penalty == "dura" and not hasattr(encoded.scorer, "dura"):
+            # DURA's basic form, which suits any dot product of a query and an answer.
+            squares = jnp.sum(queries**2 + answers.vectors**2, axis=-1)
+            extras += hyper["penalty"] * squares
         loss, measured = with_alignment(task_loss, vectors, batch, hyper)
         return loss + jnp.mean(extras, where=batch.weights > 0), measured
 
@@ -98,7 +102,7 @@ class LinkObjective:
             scores = encoded.scorer.compare_chosen(queries, vectors, ids)
             return self._pairwise(positives, scores + offsets, valid)
         shared = vectors if batch.negatives is None else vectors[ids]
-        if self.loss == "softmax" and type(encoded.scorer).compare is Scorer.compare:
+        if self.loss == "softmax" and encoded.scorer.is_dot_product():
             return dot_softmax_loss(
                 queries, shared, positives, offsets, valid, self.dtype
             )
@@ -146,7 +150,7 @@ class LinkObjective:
         total = jnp.zeros(len(rows))
         if self.penalty == "l2":
             total += hyper["penalty"] * sum(jnp.mean(x**2, axis=-1) for x in triple)
-        elif self.penalty != "none":
+        elif hasattr(scorer, self.penalty):
             total += hyper["penalty"] * getattr(scorer, self.penalty)(*triple)
         if self.predicts_relations:
             relations = encoded.relations

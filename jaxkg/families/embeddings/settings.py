@@ -59,8 +59,9 @@ def _check_scorer(settings: Settings) -> None:
             f"{model.scorer} needs model.dim to divide by {step}, not {model.dim}. "
             f"The nearest is {max(step, round(model.dim / step) * step)}."
         )
-    if train.penalty not in ("none", "l2") and not hasattr(scorer, train.penalty):
-        defined = [name for name in ("n3", "dura") if hasattr(scorer, name)]
+    defined = ["n3"] * hasattr(scorer, "n3")
+    defined += ["dura"] * (hasattr(scorer, "dura") or scorer.is_dot_product())
+    if train.penalty not in ("none", "l2", *defined):
         raise JaxkgError(
             f"{model.scorer} does not define the {train.penalty} penalty. "
             f"Set train.penalty to {', '.join([*defined, 'l2'])} or none."

@@ -27,12 +27,18 @@ class Scorer(nnx.Module):
     - `relation_query(heads, tails)`, whose dot product with a relation's vector
       is the score: `train.relation_prediction`.
     - `n3` and `dura(heads, relations, tails)`, one value a triple: `train.penalty`.
+      A dot product needs no `dura`: its query's and answer's squared norms serve.
     """
 
     dim_multiple: ClassVar[int] = 1
 
     def __init__(self, dim: int, *, rngs: nnx.Rngs) -> None:
         self.dim = dim
+
+    @classmethod
+    def is_dot_product(cls) -> bool:
+        """Whether it keeps the default comparison."""
+        return cls.compare is Scorer.compare
 
     @property
     def relation_dim(self) -> int:
