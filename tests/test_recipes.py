@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -18,15 +19,16 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 RECIPES = [
     path
     for path in sorted(CONFIGS.glob("*/*.toml"))
-    if path.parent.name not in ("shared", "small", "sweeps")
+    if path.parent.name not in ("shared", "sweeps")
 ]
+CPU_RECIPES = [path for path in RECIPES if path.stem.endswith("-cpu")]
 LINK_MODELS = (
     "transe hake distmult complex-dura rgcn compgcn "
     "rotate quate duale rescal complex conve sacn kbgat"
 )
 MODELS = {
     "wn18rr fb15k-237 nell-995": LINK_MODELS,
-    "wn18rr fb15k-237": "simkgc",
+    "wn18rr fb15k-237": " ".join(["simkgc", *(f"{m}-cpu" for m in LINK_MODELS.split())]),
     "aifb mutag bgs am": "rdf2vec rgcn compgcn feat wl rrgcn",
     "cn-100k cn-82k atomic": "inductive malaviya distmult complex conve rotate",
 }
@@ -42,7 +44,7 @@ SHRUNK = {
     **{"train.negatives": 4, "train.sharpness": 1, "train.penalty_weight": 0.001},
     **{"train.learning_rate": 0.001, "train.epochs": 1, "train.patience": 1},
     **{"eval.every": 1, "eval.protocol": "standard", "text.rerank_hops": 2},
-    **{"text.earlier_batches": 1, "symcl.weight": 0.01},
+    **{"text.earlier_batches": 1, "train.popular_negatives": 0.25},
 }
 
 
@@ -60,7 +62,7 @@ pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 @pytest.fixture(scope="module")
 def stepped(tmp_path_factory):
-    """Trains shrunk settings for a step, with SymCL on wherever it can be."""
+    """Trains shrunk settings for a step."""
     folder = tmp_path_factory.mktemp("recipes")
     bert = write_tiny_bert(tmp_path_factory.mktemp("bert"), head=True)
     labels = folder / "labels.tsv"
@@ -69,8 +71,6 @@ def stepped(tmp_path_factory):
     @functools.cache
     def train(preset, settings):
         changes = {"data.holdout": 0, "train.max_steps": 1}
-        if settings.classifier.method in (None, "network", "rdf2vec"):
-            changes |= {"symcl.weight": 0.01}
         if settings.classifier.method:
             changes |= {"data.labels": labels}
         if settings.text.model:
@@ -80,7 +80,8 @@ def stepped(tmp_path_factory):
                 "text.fasttext": None,
             }
         flat = settings.updated(changes).flat()
-        return jaxkg.train(cube.as_labels(cube.TRAIN), preset=preset, settings=flat)
+        with jax.default_prng_impl("unsafe_rbg"):  # It compiles far sooner.
+            return jaxkg.train(cube.as_labels(cube.TRAIN), preset=preset, settings=flat)
 
     return train
 
@@ -101,7 +102,27 @@ def test_every_model_of_both_papers_has_a_recipe_for_each_of_its_datasets():
     assert wanted - set(map(name_of, RECIPES)) == set()
 
 
-@pytest.mark.parametrize("path", RECIPES, ids=name_of)
+@pytest.mark.parametrize("path", CPU_RECIPES, ids=name_of)
+def test_a_cpu_recipe_is_its_papers_model_and_has_a_loss(path):
+    preset, settings = resolved(path)
+    papers_path = path.with_stem(path.stem.removesuffix("-cpu"))
+    papers = resolved(papers_path)[1]
+    LINKS.check(settings)
+    assert LINKS.unread_notes(settings, Settings().updated(read_preset(preset))) == []
+    for name in ("model.scorer", "model.paths", "graph.encoder", "graph.residual"):
+        assert settings.flat()[name] == papers.flat()[name]
+    assert read_published(path)["mrr"] == read_published(papers_path)["mrr"]
+
+    # Tracing at full size checks every shape, and spares a compilation.
+    dataset = cube.as_dataset()
+    family = Embeddings(Embeddings.choose(settings, dataset), dataset)
+    task, model = family.task(), full_size_model(settings.model, settings.graph)
+    batch = task.feed(model).batch(0)
+    loss, _ = jax.eval_shape(task.objective, model, batch, None, task.hyperparameters)
+    assert loss.shape == ()
+
+
+@pytest.mark.parametrize("path", sorted({*RECIPES} - {*CPU_RECIPES}), ids=name_of)
 def test_a_recipe_builds_and_takes_a_step(path, stepped):
     preset, settings = resolved(path)
     is_classifier = settings.classifier.method
@@ -115,10 +136,10 @@ def test_a_recipe_builds_and_takes_a_step(path, stepped):
 
     flat = settings.flat()
     shrunk = {name: value for name, value in SHRUNK.items() if flat[name]}
-    run = stepped(
-        preset,
-        settings.updated(shrunk | {"graph.layers": min(2, settings.graph.layers)}),
-    )
+    shrunk["graph.layers"] = min(2, settings.graph.layers)
+    if settings.classifier.method in (None, "network", "rdf2vec"):
+        shrunk |= {"symcl.weight": 0.01, "symcl.sampler": "exact", "symcl.pairs": 0}
+    run = stepped(preset, settings.updated(shrunk))
 
     if run.settings.symcl.weight:
         (row,) = run.history

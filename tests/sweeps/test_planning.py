@@ -91,6 +91,6 @@ def test_a_shipped_sweep_plans_sound_trials(path, tmp_path, monkeypatch, capsys)
 
     results = jaxkg.sweep(path, tmp_path / "sweep")
 
-    seeds = 1 if path.stem in ("best", "small-baselines", "small-inductive") else 3
+    seeds = 1 if path.stem == "best" else 3
     assert len(results["trials"]) >= seeds * len(results["groups"])
     assert "has no effect" not in capsys.readouterr().err

@@ -11,6 +11,7 @@ from jaxkg.families.embeddings.model import LinkPredictor
 from jaxkg.families.embeddings.objective import LinkObjective, hyperparameters_of
 from jaxkg.graph import Graph
 from jaxkg.nn.scorers.distmult import DistMult
+from jaxkg.nn.scorers.quate import QuatE
 from jaxkg.nn.tables import TableSource
 from tests.small_graph import TRAIN, plain_settings
 
@@ -114,6 +115,25 @@ def test_the_loss_of_an_epochs_padded_last_batch(regime, loss, changes):
 
     found = objective(VECTORS, RELATIONS, BIAS, batch)
     assert found == pytest.approx(equation(settings, batch), rel=1e-5)
+
+
+def test_dura_without_a_form_of_its_own_is_the_norms_of_query_and_answer():
+    settings = plain_settings({"train.penalty": "dura", "train.penalty_weight": 0.2})
+    batches = LinkBatches(Graph(TRAIN, 48, 3), np.arange(48, dtype=np.int32), settings)
+    batch = batches.over(None)(0)
+
+    @jax.jit
+    def penalty(vectors, relations, batch):
+        rngs, hyper = nnx.Rngs(0), hyperparameters_of(settings)
+        scorer = QuatE(4, rngs=rngs)
+        model = LinkPredictor(TableSource(vectors), relations, scorer, rngs=rngs)
+        loss, measured = LinkObjective.of(settings)(model, batch, None, hyper)
+        return loss - measured["task_loss"]
+
+    # QuatE's query is a rotation of the head, and so as long as it.
+    squares = np.sum(VECTORS[batch.heads] ** 2 + VECTORS[batch.tails] ** 2, axis=1)
+    found = penalty(VECTORS, RELATIONS, batch)
+    assert found == pytest.approx(0.2 * squares.mean(), rel=1e-4)
 
 
 @pytest.mark.parametrize("filtered", [False, True])
