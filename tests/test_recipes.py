@@ -28,7 +28,9 @@ LINK_MODELS = (
 )
 MODELS = {
     "wn18rr fb15k-237 nell-995": LINK_MODELS,
-    "wn18rr fb15k-237": " ".join(["simkgc", *(f"{m}-cpu" for m in LINK_MODELS.split())]),
+    "wn18rr fb15k-237": " ".join(
+        ["simkgc", *(f"{m}-cpu" for m in LINK_MODELS.split())]
+    ),
     "aifb mutag bgs am": "rdf2vec rgcn compgcn feat wl rrgcn",
     "cn-100k cn-82k atomic": "inductive malaviya distmult complex conve rotate",
 }

@@ -115,7 +115,9 @@ def test_shared_inputs_lie_in_the_fields_of_two_seeds(graph, hops):
 )
 def test_unlabelled_positives_need_labelled_pairs_that_agree(positives, kept):
     anchors, classes = np.array([[0, 2]]), np.array([0, 0, 1, 1])
-    trusted = trusted_positives(anchors, np.array([positives]), np.arange(4), classes, 6)
+    trusted = trusted_positives(
+        anchors, np.array([positives]), np.arange(4), classes, 6
+    )
     assert trusted.tolist() == [kept]
 
 
