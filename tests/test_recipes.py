@@ -82,8 +82,7 @@ def stepped(tmp_path_factory):
                 "text.fasttext": None,
             }
         flat = settings.updated(changes).flat()
-        with jax.default_prng_impl("unsafe_rbg"):  # It compiles far sooner.
-            return jaxkg.train(cube.as_labels(cube.TRAIN), preset=preset, settings=flat)
+        return jaxkg.train(cube.as_labels(cube.TRAIN), preset=preset, settings=flat)
 
     return train
 
