@@ -38,7 +38,7 @@ function tokenForm(wasWrong) {
   return h("form.token", { onsubmit },
     h("h1", {}, "This server needs its token"),
     h("p.lead", {}, "Whoever started it has the token, in JAXKG_TOKEN."),
-    h("p", {}, input, " ", h("button.primary", {}, "Open")),
+    h("p.entry", {}, input, h("button.primary", {}, "Open")),
     wasWrong && h("p.wrong", { role: "alert" }, "That is not the token."));
 }
 

@@ -44,14 +44,9 @@ function inWords(row, { kind, facts, support, total }) {
     ];
   }
   const [own, , theirs] = facts;
-  const isAboutHead = theirs.tail === row.tail;
-  const peer = nameOf(theirs, isAboutHead ? "head" : "tail");
-  const shared = { ...row, [isAboutHead ? "head_name" : "tail_name"]: "…" };
-  return [
-    said(own), ".",
-    h("span.faint.under", {}, `Of the others that share this, ${held} have “`,
-      said(shared).textContent, `”, such as ${peer}.`),
-  ];
+  const peer = nameOf(theirs, theirs.tail === row.tail ? "head" : "tail");
+  const words = `Among others that share this, the fact held in ${held} cases, such as ${peer}.`;
+  return [said(own), ".", h("span.faint.under", {}, words)];
 }
 
 /** Takes the facts that lead on from one end of `row`, as (fact, the end it reaches). */

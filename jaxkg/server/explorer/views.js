@@ -194,9 +194,12 @@ function list({ route, title, lead, none, byRelation = true, marks }) {
 
 function rules(options, signal) {
   const [relation, top] = [options.relation, topOf(options, 50)];
+  // A rule is written as "X [relation] Y, if ...".
+  const styled = (text) => text.split(/ \[(.*?)\] (?=[A-Z]\b)/).map((part, index) =>
+    index % 2 ? [" ", h("span.relation", {}, part), " "] : h("span.entity", {}, part));
   const item = (rule) =>
     h("li.row", {}, gauge(rule.confidence),
-      h("span.statement", {}, rule.rule, h("span.faint.under", {}, `Supported by ${counted(rule.support, "fact")}`)),
+      h("span.statement", {}, styled(rule.rule), h("span.faint.under", {}, `Supported by ${counted(rule.support, "fact")}`)),
       h("a", { href: address("missing", { relation: rule.relation }) }, "Suggestions"));
   return [
     heading("Rules", "What the graph taught the model, and how often each rule holds.", relationFilter(relation)),
