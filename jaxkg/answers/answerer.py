@@ -11,6 +11,7 @@ from jaxtyping import Bool
 from jaxkg.answers.evidence import Evidence
 from jaxkg.data.dataset import SPLITS, Dataset, Triples
 from jaxkg.evaluation.calibration import Calibration
+from jaxkg.evaluation.clues import Clues
 from jaxkg.families.base import Family
 from jaxkg.graph.index import Graph
 from jaxkg.ranking.allowed import Allowed
@@ -51,8 +52,13 @@ class Answerer:
         return Evidence(self.dataset)
 
     @functools.cached_property
+    def clues(self) -> Clues:
+        size = self.family.settings.eval.batch_size
+        return self.calibration.clues_for(self.ranker, self.dataset, size, self.phrases)
+
+    @property
     def types(self) -> Allowed:
-        return Allowed.by_type(self.dataset)
+        return self.clues.types
 
     @functools.cached_property
     def denied(self) -> Graph:
@@ -69,12 +75,9 @@ class Answerer:
     def _indexed(self, triples: Triples) -> Graph:
         return Graph(triples, len(self.dataset.entities), len(self.dataset.relations))
 
-    @functools.cached_property
+    @property
     def lacks_loops(self) -> Bool[np.ndarray, " signed"]:
-        """The relations that never join an entity to itself."""
-        heads, relations, tails = self.dataset.known.T
-        count = len(self.dataset.relations)
-        return np.tile(np.bincount(relations[heads == tails], minlength=count) == 0, 2)
+        return self.clues.lacks_loops
 
     @property
     def labels_are_text(self) -> bool:

@@ -128,11 +128,10 @@ class Request:
         answerer, ids, shown = numbered(
             self.answerer, read, new_text=self.new_text, keep_unknown=keep_unknown
         )
-        search = Search(answerer, include_known=True)
-        layout = Layout(
-            search, shown, keep_unknown, self.evidence, self.assumed, marks_false=True
-        )
-        found = search.scored(ids[~layout.is_unknown(ids)])
+        search = Search(answerer, include_known=True, assumed=self.assumed)
+        layout = Layout(search, shown, keep_unknown, self.evidence, marks_false=True)
+        asked = ids[~layout.is_unknown(ids)]
+        found = Found.joined([search.scored(asked[p]) for p in in_parts(len(asked), 4)])
         return Rows(layout.table(layout.with_unknown(found, ids)), layout.note)
 
     def _missing(self, search: Search, head: int, relation: int, tail: int) -> Found:
@@ -159,7 +158,7 @@ class Request:
             answerer.model, max(head, tail), signed, self.top
         )
         answerer, listed = entity_ids(answerer, phrases, new_text=True)
-        return Search(answerer, self.include_known, np.unique(listed))
+        return Search(answerer, self.include_known, np.unique(listed), self.assumed)
 
     def _search(self, answerer: Answerer) -> Search:
         listed: Ids | None = None
@@ -167,7 +166,7 @@ class Request:
             labels = read_labels(self.candidates)
             answerer, listed = entity_ids(answerer, labels, self.new_text)
             listed = np.unique(listed)
-        search = Search(answerer, self.include_known, listed)
+        search = Search(answerer, self.include_known, listed, self.assumed)
         return self._narrowed(search, answerer)
 
     def _narrowed(self, search: Search, answerer: Answerer) -> Search:
@@ -178,4 +177,4 @@ class Request:
         return dataclasses.replace(search, answerer=answerer, candidates=listed)
 
     def _layout(self, search: Search, shown: Any, marks_unknown: bool) -> Layout:
-        return Layout(search, shown, marks_unknown, self.evidence, self.assumed)
+        return Layout(search, shown, marks_unknown, self.evidence)

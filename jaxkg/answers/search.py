@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from jaxtyping import Bool, Float, Int
 
 from jaxkg.answers.answerer import Answerer
 from jaxkg.data.dataset import Triples
-from jaxkg.evaluation.calibration import both_logits
+from jaxkg.evaluation.calibration import Assumed
+from jaxkg.evaluation.clues import LEADERS
 from jaxkg.graph.ragged import Ids, places_in_runs
-from jaxkg.graph.signed import as_facts, reversed_questions
-from jaxkg.ranking.ranker import Filter
+from jaxkg.graph.signed import as_facts
+from jaxkg.ranking.ranker import Filter, Queries
 
 _MOST_ROWS = 2**18  # Of answers, or of triples to score, held at once.
 _BATCHES_A_PART = 8
@@ -40,29 +41,58 @@ class Search:
     answerer: Answerer
     include_known: bool = False
     candidates: Ids | None = None  # None is every entity.
+    assumed: Assumed = field(default_factory=Assumed)
+
+    def log_odds(self, triples: Triples) -> Float[np.ndarray, " triples"]:
+        calibration, clues = self.answerer.calibration, self.answerer.clues
+        if self.assumed.base_rate and calibration.gives_chances(self.assumed):
+            return calibration.list_odds(clues, triples)
+        return calibration.log_odds(clues, triples, clues.dataset.known_graph)
 
     def scored(self, triples: Triples) -> Found:
         """A row for each triple, whatever the rules say."""
-        answerer = self.answerer
-        logits = both_logits(answerer.ranker, triples, self._relation_count)
-        odds = answerer.calibration.log_odds(triples[:, 1], logits.sum(axis=0))
-        return Found(np.arange(len(triples)), triples, logits[0], odds)
+        scores = self.answerer.ranker.score(triples)
+        return Found(np.arange(len(triples)), triples, scores, self.log_odds(triples))
 
     def entities(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:
         """Batches of answers to (entity, signed relation), each query's by score."""
-        answerer, count = self.answerer, self._relation_count
-        top = min(top, len(answerer.dataset.entities))
-        size = min(answerer.family.settings.eval.batch_size, -(-_MOST_ROWS // top))
+        for found in self.unjudged(asked, relations, top):
+            yield found._replace(odds=self.log_odds(found.triples))
+
+    def unjudged(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:
+        """As `entities`, with each answer's log-share of the softmax for its odds."""
+        top = min(top, len(self.answerer.dataset.entities))
+        size = min(self.answerer.clues.batch_size, -(-_MOST_ROWS // top))
         queries = np.stack([asked, relations], axis=1, dtype=np.int32)
         for start in range(0, len(queries), _BATCHES_A_PART * size):
             part = queries[start : start + _BATCHES_A_PART * size]
-            best, ids = answerer.ranker.top(part, top, self._filter, batch_size=size)
+            best, ids = self._best(part, top, size)
             rows, ranks = np.nonzero(best > -np.inf)
             questions = np.column_stack([part[rows], ids[rows, ranks]])
-            back = answerer.ranker.score(reversed_questions(questions, count))
-            triples, scores = as_facts(questions, count), best[rows, ranks]
-            odds = answerer.calibration.log_odds(triples[:, 1], scores + back)
-            yield Found(start + rows, triples, scores, odds)
+            scores, totals = best[rows, ranks], np.logaddexp.reduce(best, axis=1)
+            triples = as_facts(questions, self._relation_count)
+            yield Found(start + rows, triples, scores, scores - totals[rows])
+
+    def _best(self, queries: Queries, top: int, size: int) -> tuple[np.ndarray, Ids]:
+        """`Ranker.top`, which reuses the query that a probability needs, if it can."""
+        clues, signed = self.answerer.clues, queries[:, 1]
+        best = np.full((len(queries), top), -np.inf, np.float32)
+        ids, done = np.zeros(best.shape, np.int32), np.zeros(len(queries), bool)
+        if top <= LEADERS and self.candidates is None and not self.include_known:
+            rows = np.flatnonzero(clues.signed(signed % self._relation_count) == signed)
+            scores, leaders = clues.leaders(queries[rows])
+            exhausted = scores[:, -1] == -np.inf
+            offered = self._filter.admits(*queries[rows].T[..., None], leaders)
+            scores = np.where(offered, scores, -np.inf)
+            order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+            best[rows] = np.take_along_axis(scores, order, 1)
+            ids[rows] = np.take_along_axis(leaders, order, 1)
+            done[rows] = exhausted | (best[rows, -1] > -np.inf)
+        if not done.all():
+            best[~done], ids[~done] = clues.ranker.top(
+                queries[~done], top, self._filter, batch_size=size
+            )
+        return best, ids
 
     def relations(self, heads: Ids, tails: Ids, top: int) -> Iterator[Found]:
         """Batches of the relations that may link each pair, by probability."""

@@ -11,7 +11,6 @@ from jaxkg.answers import evidence
 from jaxkg.answers.labels import BLANK, labelled
 from jaxkg.answers.search import Found, Search
 from jaxkg.data.dataset import Dataset, Triples
-from jaxkg.evaluation.calibration import Assumed
 from jaxkg.results.rows import column, table_of
 
 
@@ -23,14 +22,14 @@ class Layout:
     shown: Dataset  # The model's labels, then any that it does not know.
     marks_unknown: bool
     gives_evidence: bool
-    assumed: Assumed
     marks_false: bool = False
 
     @property
     def note(self) -> str:
         answerer = self.search.answerer
         disclaims = self.gives_evidence and not answerer.has_reasons
-        return str(answerer.calibration) + f" {evidence.NOTE}" * disclaims
+        note = answerer.calibration.note(self.search.assumed)
+        return note + f" {evidence.NOTE}" * disclaims
 
     def is_unknown(self, triples: Triples) -> Bool[np.ndarray, " triples"]:
         return ~self.search.answerer.dataset.has_labels_of(triples)
@@ -48,9 +47,9 @@ class Layout:
         unknown = self.is_unknown(triples)
         columns: dict[str, Any] = leading | labelled(*self._with_blanks(triples))
         columns["score"] = column(found.scores, missing=unknown)
-        if search.answerer.calibration.quality:
+        if search.answerer.calibration.gives_chances(search.assumed):
             columns["probability"] = column(
-                self.assumed.chances(found.odds), missing=unknown
+                search.assumed.chances(found.odds), missing=unknown
             )
         if search.include_known:
             columns["known"] = search.is_known(triples) & ~unknown

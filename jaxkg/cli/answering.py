@@ -13,6 +13,8 @@ from jaxkg.progress import say
 
 def predict(run: str, out: str | None = None, json: bool = False, **query: Any) -> None:
     """Ranks the likeliest missing facts."""
+    if (out or "").lower().endswith(".html") and not {"queries", "fill"} & set(query):
+        query.setdefault("evidence", True)  # A page is for people, who want reasons.
     show_rows(jaxkg.load(run).predict(**query), out, json)
 
 

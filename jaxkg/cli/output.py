@@ -10,7 +10,9 @@ from jaxkg.cli.flags import Option
 from jaxkg.progress import say, without_escapes
 
 JSON = {"json": Option(bool, "Print one JSON value, not a table.")}
-ROWS = JSON | {"out": Option(str, "Write to a .tsv, .csv, .jsonl or .parquet file.")}
+ROWS = JSON | {
+    "out": Option(str, "Write to a .tsv, .csv, .jsonl, .parquet or .html file.")
+}
 _MOST_ALIGNED = 2000
 
 

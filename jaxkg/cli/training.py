@@ -69,6 +69,12 @@ COMMANDS = {
             "graph": Option(str, "Rank within this graph, whose entities may be new."),
             **JSON,
         },
-        settings=("eval.protocol", "eval.relations", "eval.batch_size", *READING),
+        settings=(
+            "eval.protocol",
+            "eval.relations",
+            "eval.raw",
+            "eval.batch_size",
+            *READING,
+        ),
     ),
 }

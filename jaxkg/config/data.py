@@ -75,7 +75,8 @@ class DataSettings:
     holdout: float = setting(
         0.1,
         "Share of a single file held out, half to validate and half to test. "
-        "The default takes at most 20,000 triples. "
+        "The default takes at most 20,000 triples, and up to 30% of a small "
+        "eval.relations. "
         "With labels, the share of them held out to test. "
         "0 trains on everything and skips evaluation.",
         least=0,
@@ -84,7 +85,8 @@ class DataSettings:
     split: Literal["seen", "uniform", "entities"] = setting(
         "seen",
         "seen: held-out entities all occur in training; uniform: any triple may be "
-        "held out; entities: whole entities are held out.",
+        "held out; entities: whole entities are held out or, with eval.relations, "
+        "all of a head's facts of those relations.",
     )
     train_share: float = setting(
         1.0,

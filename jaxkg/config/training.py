@@ -136,6 +136,18 @@ class EvalSettings:
     relations: tuple[str, ...] | None = setting(
         None, "Hold out, select and report on these relations only; all still train."
     )
+    folds: int | None = setting(
+        None,
+        "Cross-validate: cut all the facts into this many parts, and test a model on "
+        "each in turn.",
+        least=2,
+        most=100,
+    )
+    raw: bool | None = setting(
+        None,
+        "Also give raw ranks, with no known answer left out. Default: only with "
+        "eval.relations.",
+    )
     every: int | None = setting(
         None, "Epochs between validations. Default: about ten in a run.", least=1
     )

@@ -29,7 +29,7 @@ class Reversals:
     def __init__(self, facts: Triples, entities: int, relations: int) -> None:
         # Sorting by pair and then direction puts a pair's two ways side by side.
         ordered = np.empty(len(facts), np.uint64)
-        self.sizes = np.zeros(relations, np.int64)
+        self.sizes, self._entities = np.zeros(relations, np.int64), entities
         for rows in blocks(len(facts)):
             heads, labels, tails = facts[rows].T
             self.sizes += np.bincount(labels[heads != tails], minlength=relations)
@@ -68,6 +68,12 @@ class Reversals:
         return csr_array(
             (counts[holds], (implied[holds], implying[holds])), self.counts.shape
         )
+
+    def kept_together(self) -> csr_array:
+        """As `implied_by`, by the automatic split's more cautious rule."""
+        # In a dense graph, a common relation holds backwards of any other by chance.
+        chance = self.sizes / self._entities**2
+        return self.implied_by(chance + (1 - chance) * _STAYS_TOGETHER)
 
 
 def _pairs(heads: np.ndarray, tails: np.ndarray, entities: int) -> np.ndarray:
@@ -117,10 +123,7 @@ def mirror_groups(facts: Triples) -> Int[np.ndarray, " facts"]:
         heads, labels, tails = facts[rows].T
         groups[rows] = labels * np.int64(entities**2) + _pairs(heads, tails, entities)
 
-    reversals = Reversals(facts, entities, relations)
-    # In a dense graph, a common relation holds backwards of any other by chance.
-    chance = reversals.sizes / entities**2
-    rules = reversals.implied_by(chance + (1 - chance) * _STAYS_TOGETHER)
+    rules = Reversals(facts, entities, relations).kept_together()
     if rules.nnz == np.count_nonzero(rules.diagonal()):
         return groups
     from scipy.sparse.csgraph import connected_components  # Slow to import.

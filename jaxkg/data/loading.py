@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxkg.config.data import DataSettings
+from jaxkg.config.settings import Settings
 from jaxkg.data import catalogue, doubts, files, folders, literals
 from jaxkg.data.dataset import SPLITS, Dataset
 from jaxkg.data.demo import demo_triples
@@ -18,7 +19,7 @@ from jaxkg.data.negatives import false_statements, with_negatives
 from jaxkg.data.nodes import separate_ids, with_nodes
 from jaxkg.data.reading import read_for_run, without_escapes
 from jaxkg.data.schema import Schema
-from jaxkg.data.splits import split
+from jaxkg.data.splits import fold, split
 from jaxkg.data.triples import EDGES, LabelledTriples, read_triples
 from jaxkg.data.vocabulary import Vocabulary
 from jaxkg.errors import JaxkgError, suggestion
@@ -77,6 +78,27 @@ def prepared(
     if settings.train_share < 1:
         dataset = dataset.thinned(settings.train_share, seed)
     return replace(dataset, notes=(*notes, *doubts.unseen_and_leaked(dataset)))
+
+
+def folded(given: Dataset, settings: Settings, number: int) -> Dataset:
+    """One of `eval.folds` splits of all the facts, whatever splits they came in."""
+    data, count = settings.data, settings.eval.folds or 0
+    if not data.holdout:
+        raise JaxkgError("eval.folds holds facts out, so data.holdout cannot be 0.")
+    seed = settings.seed if data.seed is None else data.seed
+    named = settings.eval.relations or ()
+    chosen = [given.relations.id_of(name) for name in named] or None
+    whole = merged(given.pooled())
+    train, valid, test = fold(
+        whole.train, data, number, count, seed=seed, relations=chosen
+    )
+    note = (
+        f"Cut all the facts into {count} folds, of which this is number {number + 1}."
+    )
+    dataset = replace(whole, train=train, valid=valid, test=test, was_split=True)
+    if data.train_share < 1:
+        dataset = dataset.thinned(data.train_share, seed)
+    return replace(dataset, notes=(*whole.notes, note))
 
 
 def merged(given: Dataset) -> Dataset:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
-from jaxtyping import Bool, UInt64
+from jaxtyping import UInt64
 
 from jaxkg.config.data import DataSettings
 from jaxkg.data.arrays import blocks, flags, indices
@@ -19,15 +19,17 @@ from jaxkg.data.leaks import mirror_groups
 from jaxkg.errors import JaxkgError
 
 Priorities: TypeAlias = UInt64[np.ndarray, " triples"]
-Mask: TypeAlias = Bool[np.ndarray, " triples"]
 
 MOST_HELD_OUT = 20_000
+# A tenth of one small relation is too little to measure on.
+_ENOUGH, _MOST_SHARE = 1000, 0.3
 _STAYS = np.uint64(2**64 - 1)
 _RULES = {
     "seen": "every held-out entity and relation also occurs in training",
     "uniform": "any triple could be held out",
     "entities": "whole entities are held out",
 }
+_BY_HEAD = "a held-out head keeps none of its facts of those relations"
 
 
 def split(
@@ -54,11 +56,15 @@ def split(
     wanted = max(2, round(int(eligible.sum()) * settings.holdout))
     if capped and settings.holdout == DataSettings.holdout:
         wanted = min(wanted, MOST_HELD_OUT)
+        if relations is not None:
+            wanted = max(wanted, min(_ENOUGH, round(_MOST_SHARE * eligible.sum())))
     parts = 2 if with_test else 1
     wanted = wanted * parts // 2
 
-    if settings.split == "entities":
-        priority = _by_entity(triples, eligible, wanted // parts, seed)
+    if settings.split == "entities" and relations is not None:
+        priority = _by_head(triples, groups, relations, seed)
+    elif settings.split == "entities":
+        priority = _by_entity(triples, wanted // parts, seed)
     else:
         priority = _hashed(groups, seed)
         priority[~eligible] = _STAYS
@@ -84,13 +90,60 @@ def split(
 
     note = f"Held out {counted(int(valid.sum()), 'triple')} to validate"
     note += f" and {test.sum():,} to test" if with_test else ""
-    note += f"; {_RULES[settings.split]}."
+    by_head = settings.split == "entities" and relations is not None
+    note += f"; {_BY_HEAD if by_head else _RULES[settings.split]}."
     if count < wanted:
         note += f" That rule allows fewer than the {wanted:,} asked for."
     train, validation, testing = (
         triples.compress(rows, 0) for rows in (~held, valid, test)
     )
     return train, validation, testing, note
+
+
+def fold(
+    triples: Triples,
+    settings: DataSettings,
+    number: int,
+    count: int,
+    *,
+    seed: int,
+    relations: list[int] | None = None,
+) -> tuple[Triples, Triples, Triples]:
+    """Train, valid and test. The tests of all folds cover what may be held out."""
+    groups = mirror_groups(triples)
+
+    def part_of(priority: Priorities) -> np.ndarray:
+        """Deals the distinct priorities out in turn, so the parts are even."""
+        turns = np.unique(priority, return_inverse=True)[1] % count
+        return np.where(priority == _STAYS, -1, turns)
+
+    if settings.split != "entities":
+        priority = _hashed(groups, seed)
+        if relations is not None:
+            chosen = groups[np.isin(triples[:, 1], relations)]
+            priority[~np.isin(groups, chosen)] = _STAYS
+        held = part_of(priority) == number
+    elif relations is not None:
+        held = part_of(_by_head(triples, groups, relations, seed)) == number
+    else:
+        ends = triples[:, ::2]
+        held = (part_of(_hashed(np.arange(ends.max() + 1), seed)) == number)[ends].any(
+            1
+        )
+    if settings.split == "seen":
+        rest = triples[~held]
+        seen = np.isin(triples[:, ::2], rest[:, ::2]).all(axis=1)
+        seen &= np.isin(triples[:, 1], rest[:, 1])
+        held &= ~np.isin(groups, groups[~seen])
+    if held.all() or not held.any():
+        raise JaxkgError(
+            f"Too few triples for {count} folds: fold {number + 1} would have none to "
+            f"{'train on' if held.any() else 'test'}. Lower --eval.folds."
+        )
+    train, valid, _, _ = split(
+        triples[~held], settings, seed=seed + 1, relations=relations, with_test=False
+    )
+    return train, valid, triples[held]
 
 
 def _too_few(possible: int, total: int, kind: str) -> JaxkgError:
@@ -148,12 +201,22 @@ def _keep_every_label(triples: Triples, priority: Priorities, wanted: int) -> No
             return
 
 
-def _by_entity(triples: Triples, eligible: Mask, part: int, seed: int) -> Priorities:
+def _by_entity(triples: Triples, part: int, seed: int) -> Priorities:
     """Entities get the priorities, and a triple takes the lower of its two."""
     ends = triples[:, ::2]
     degrees = np.bincount(ends.ravel())
     priority = _hashed(np.arange(len(degrees)), seed)
     # One hub would fill a whole part by itself.
     priority[degrees > max(part, np.median(degrees[degrees > 0]))] = _STAYS
-    priority[ends[~eligible]] = _STAYS
     return np.minimum(priority[ends[:, 0]], priority[ends[:, 1]])
+
+
+def _by_head(
+    triples: Triples, groups: np.ndarray, relations: list[int], seed: int
+) -> Priorities:
+    """A fact of these relations takes its head's priority, and so does its group."""
+    chosen = np.isin(triples[:, 1], relations)
+    names, members = np.unique(groups, return_inverse=True)
+    lowest = np.full(len(names), _STAYS)
+    np.minimum.at(lowest, members[chosen], _hashed(triples[chosen, 0], seed))
+    return lowest[members]

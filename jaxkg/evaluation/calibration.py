@@ -1,43 +1,35 @@
-"""Probabilities from logits, fitted on validation data.
+"""From a model's scores to the chance that a triple is true.
 
-A triple's margin is the sum of its tail and head queries' logits, less the mean of
-that sum over its relation's training facts. Margins compare across queries, and
-mean the same to a model that is refitted or updated, once it has its own means.
-The log-odds that a triple is true are a rising line of its margin.
+A triple's *odds* are the known facts that look like it when hidden, for each unknown
+triple that looks like it. If a share m of the true facts is missing at random, its
+chance is m / (1 − m) times that. A list with a known base rate has a curve of its own,
+fitted against false triples.
 """
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float
 
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
-from jaxkg.graph.corruptions import corruptions
+from jaxkg.evaluation.clues import Clues, asked_backwards
+from jaxkg.evaluation.mirrors import Mirrors
+from jaxkg.graph.index import Graph
 from jaxkg.graph.signed import with_inverses
-from jaxkg.ranking.platt import BASE_RATE, Examples, fit_lines, judged, sigmoid
+from jaxkg.ranking.platt import Values, sigmoid
 from jaxkg.ranking.ranker import Ranker
+from jaxkg.ranking.weighing import Inputs, Network, soft_minimum
 from jaxkg.store.folder import RunFolder
 
-Values = Float[np.ndarray, " triples"]
-_FACTS_A_RELATION = 256  # Enough for a mean.
-_LEAST_NEGATIVES = 2000
-
-
-class Quality(NamedTuple):
-    """What probabilities assume, and how well they held on other held-out triples."""
-
-    base_rate: float  # The share of the triples asked about that are true.
-    negatives: str  # "generated", or "given" with the dataset.
-    fitted_on: int  # True triples.
-    measured_on: int = 0
-    error: float | None = None
-    accuracy: float | None = None
-    before_refit: bool = False
+MISSING_SHARE = 0.1
+# The log-odds of a certain triple, if that share is right.
+CERTAIN = float(np.log((1 - MISSING_SHARE) / MISSING_SHARE))
+_SUREST = 0.99
+IMPOSSIBLE = -500.0  # The log-odds of a second value for a table's filled cell.
 
 
 @dataclass(frozen=True)
@@ -55,52 +47,158 @@ class Assumed:
             if not isinstance(share, Real) or not 0 < float(share) < 1:
                 raise JaxkgError(f"{name} must lie between 0 and 1, not {share!r}.")
 
-    def chances(self, odds: Values) -> Values:
-        share = self.base_rate or self.missing_share or BASE_RATE
-        return sigmoid(odds + np.log(share / (1 - share)))
+    @property
+    def share(self) -> float:
+        return self.base_rate or self.missing_share or MISSING_SHARE
+
+    def chances(self, log_odds: Values) -> Values:
+        scaled = log_odds + np.log(self.share / (1 - self.share))
+        if self.base_rate:
+            return sigmoid(scaled)
+        return np.exp(soft_minimum(scaled, np.log(_SUREST), sharpness=16))
+
+
+class Quality(NamedTuple):
+    """How well held-out facts were told from false triples, at this base rate."""
+
+    base_rate: float
+    negatives: str  # "generated", or "given" with the dataset.
+    fitted_on: int  # True triples.
+    measured_on: int = 0
+    error: float | None = None
+    accuracy: float | None = None
+    before_refit: bool = False
+
+
+class Band(NamedTuple):
+    """Suggestions of about one probability, and how often test triples bore it out."""
+
+    stated: float
+    observed: float
+    suggestions: float  # Estimated from a sample.
+    facts: int  # The test triples in that sample.
 
 
 @dataclass(frozen=True)
 class Calibration:
-    means: Float[np.ndarray, " relations"]
-    lines: Float[np.ndarray, "relations 2"]  # Slopes and intercepts.
-    quality: Quality | None  # None without validation data: odds then only order.
+    backwards: Bool[np.ndarray, " relations"]  # See `Clues`.
+    mirrors: Mirrors
+    network: Network | None = None  # Without one, the odds only order triples.
+    why_none: str = "this run had no validation triples"
+    bands: tuple[Band, ...] = ()
+    # For a base rate: a network, or else the sum of both queries' scores, and then a
+    # slope and an intercept for each relation.
+    list_network: Network | None = None
+    lines: Float[np.ndarray, "relations 2"] | None = None
+    quality: Quality | None = None
 
-    def log_odds(self, relations: Int[np.ndarray, " triples"], sums: Values) -> Values:
-        slopes, intercepts = self.lines[relations].T
-        return slopes * (sums - self.means[relations]) + intercepts
+    def gives_chances(self, assumed: Assumed) -> bool:
+        return (self.lines if assumed.base_rate else self.network) is not None
 
-    def moved_to(self, ranker: Ranker, dataset: Dataset) -> "Calibration":
-        """For a later model, which may have trained on the validation triples."""
-        added = len(dataset.relations) - len(self.lines)
-        lines = np.vstack([self.lines, np.tile(self.lines.mean(axis=0), (added, 1))])
-        quality = self.quality and self.quality._replace(before_refit=True)
-        return Calibration(_means(ranker, dataset), lines, quality)
+    def log_odds(self, clues: Clues, triples: Triples, known: Graph) -> Values:
+        """`known` has the facts whose mirrors count."""
+        logits, kinds = (
+            self._logits(clues, triples),
+            self.mirrors.kinds_of(triples, known),
+        )
+        shifts = np.append(self.mirrors.shifts, 0)[kinds]
+        ceilings = np.append(self.mirrors.ceilings, self._ceiling)[kinds]
+        odds = soft_minimum(logits + shifts, ceilings)
+        filled = known.spans(*triples.T[:2])[1] > known.contains(*triples.T)
+        single = clues.dataset.single_valued[triples[:, 1]]
+        return np.where(single & filled, IMPOSSIBLE, odds)
 
-    def save(self, folder: RunFolder) -> None:
-        quality = self.quality and self.quality._asdict()
-        arrays = {"means": self.means.tolist(), "lines": self.lines.tolist()}
-        folder.write_json("calibration.json", {"quality": quality, **arrays})
+    def list_odds(self, clues: Clues, triples: Triples) -> Values:
+        """The log-odds of each triple in a list of which half are true."""
+        assert self.lines is not None and self.quality
+        if self.list_network is None:
+            margins = _summed_scores(clues, triples)
+        else:
+            given = self.quality.negatives == "given"
+            margins = self.list_network.logits(self.list_inputs(clues, triples, given))
+        slopes, intercepts = self.lines[triples[:, 1]].T
+        return slopes * margins + intercepts
 
-    @classmethod
-    def load(cls, folder: RunFolder, relation_count: int) -> "Calibration":
-        stored = folder.read_json("calibration.json")
-        try:
-            return cls(
-                np.array(stored["means"], float).reshape(relation_count),
-                np.array(stored["lines"], float).reshape(relation_count, 2),
-                stored["quality"] and Quality(**stored["quality"]),
-            )
-        except (KeyError, TypeError, ValueError):
-            raise JaxkgError(f"{folder / 'calibration.json'} is damaged.") from None
+    def list_inputs(self, clues: Clues, triples: Triples, both_ways: bool) -> Inputs:
+        inputs, graph = clues.of(triples), clues.dataset.graph
+        odds = self.network.log_odds(inputs) if self.network else inputs.guesses
+        mirrored = np.append(self.mirrors.odds, 0)[
+            self.mirrors.kinds_of(triples, graph)
+        ]
+        columns = [inputs.features, odds, np.log1p(mirrored)]
+        columns += [_summed_scores(clues, triples)] if both_ways else []
+        return Inputs(np.column_stack(columns), inputs.relations, 0 * odds)
 
-    def __str__(self) -> str:
-        if (quality := self.quality) is None:
-            return "There are no probabilities: this run had no validation triples."
+    def moved_to(
+        self,
+        ranker: Ranker,
+        dataset: Dataset,
+        batch_size: int = 512,
+        refitted: bool = False,
+    ) -> "Calibration":
+        """For the model that will answer, whose graph has mirrors of its own."""
+        clues = self.clues_for(ranker, dataset, batch_size)
+        graph, lines, quality = dataset.known_graph, self.lines, self.quality
+        mirrors = Mirrors.counted(graph).shifted(
+            graph, lambda triples: self._logits(clues, triples), self._ceiling
+        )
+        if lines is not None and quality:
+            added = np.tile(lines.mean(axis=0), (graph.relation_count - len(lines), 1))
+            lines = np.vstack([lines, added])
+            quality = quality._replace(before_refit=refitted or quality.before_refit)
+        return replace(
+            self,
+            backwards=clues.backwards,
+            mirrors=mirrors,
+            lines=lines,
+            quality=quality,
+        )
+
+    def clues_for(
+        self, ranker: Ranker, dataset: Dataset, batch_size: int = 512, phrases: int = 0
+    ) -> Clues:
+        """For a later model. Relations that it has kept are asked as they were."""
+        backwards = self.backwards
+        if len(dataset.relations) > len(backwards):
+            backwards = np.append(backwards, asked_backwards(dataset)[len(backwards) :])
+        return Clues(ranker, dataset, backwards, batch_size, phrases)
+
+    @property
+    def _ceiling(self) -> float:
+        return float(self.network.ceiling) if self.network else CERTAIN
+
+    def _logits(self, clues: Clues, triples: Triples) -> Values:
+        inputs = clues.of(triples)
+        return self.network.logits(inputs) if self.network else inputs.guesses
+
+    def note(self, assumed: Assumed) -> str:
+        if not self.gives_chances(assumed):
+            mend = " --base_rate still gives them." * (self.lines is not None)
+            return f"There are no probabilities: {self.why_none}.{mend}"
+        return self._list_note(assumed) if assumed.base_rate else self._note(assumed)
+
+    def _note(self, assumed: Assumed) -> str:
+        said = (
+            "A probability is the chance that an unknown triple is true, if "
+            f"{100 * assumed.share:g}% of the true facts are missing (--missing_share)."
+        )
+        likely = [band for band in self.bands if band.stated >= 0.3]
+        if assumed.share != MISSING_SHARE or sum(band.facts for band in likely) < 20:
+            return said
+        stated, observed, sizes, _ = np.transpose(likely)
+        claimed, found = np.array([stated, observed]) @ sizes / sizes.sum()
+        return (
+            f"{said} On the test triples, those above 30% averaged {claimed:.0%}, and "
+            f"{min(found, 1):.0%} came true."
+        )
+
+    def _list_note(self, assumed: Assumed) -> str:
+        quality = self.quality
+        assert quality
         given = quality.negatives == "given"
         rest = "like the given negatives" if given else "plausible but false"
         said = (
-            f"Probabilities assume a base rate of {quality.base_rate:.0%} true "
+            f"Probabilities assume a base rate of {100 * assumed.share:g}% true "
             f"triples, the rest being {rest}. "
         )
         if quality.error is None:
@@ -110,61 +208,41 @@ class Calibration:
             f"{quality.error:.3f}{', before the refit' * quality.before_refit}."
         )
 
+    def __str__(self) -> str:
+        return self.note(Assumed())
 
-def both_logits(
-    ranker: Ranker, triples: Triples, relation_count: int
-) -> Float[np.ndarray, "2 triples"]:
-    """Each triple's logit in its tail query, and in its head query."""
-    return ranker.score(with_inverses(triples, relation_count)).reshape(2, -1)
-
-
-def calibrate(ranker: Ranker, dataset: Dataset) -> Calibration:
-    """Fits on validation triples and measures on test ones; the model saw neither."""
-    rng = np.random.default_rng(0)
-    counts = len(dataset.entities), len(dataset.relations)
-    means, given = _means(ranker, dataset), "valid" in dataset.negatives
-
-    def examples(split: str) -> Examples:
-        true = getattr(dataset, split)
-        if given:
-            false = dataset.negatives[split]
-        else:
-            repeats = max(1, _LEAST_NEGATIVES // max(1, 2 * len(true)))
-            repeated = np.tile(true, (repeats, 1))
-            known = (dataset if split == "test" else dataset.without_test).known_graph
-            false = corruptions(repeated, dataset.train, known, counts, rng)
-        triples = np.concatenate([rng.permutation(true), rng.permutation(false)])
-        margins = (
-            both_logits(ranker, triples, counts[1]).sum(axis=0) - means[triples[:, 1]]
+    def save(self, folder: RunFolder) -> None:
+        folder.write_json(
+            "calibration.json", {n: _plain(v) for n, v in vars(self).items()}
         )
-        return Examples(margins, triples[:, 1], np.arange(len(triples)) < len(true))
 
-    fitting = examples("valid")
-    if len(dataset.test) and (not given or "test" in dataset.negatives):
-        held = examples("test")
-    else:
-        fitting, held = (Examples(*(c[half::2] for c in fitting)) for half in (0, 1))
-    if not fitting.has_both:
-        return Calibration(means, np.tile([1.0, 0.0], (len(means), 1)), None)
-    # Real negatives show which relations draw wrong guesses. Generated ones cannot.
-    lines = fit_lines(fitting, len(means), by_group=given)
-    source = "given" if given else "generated"
-    quality = Quality(BASE_RATE, source, int(fitting.truths.sum()))
-    calibration = Calibration(means, lines, quality)
-    if held.has_both:
-        odds = calibration.log_odds(held.groups, held.margins + means[held.groups])
-        error, accuracy = judged(sigmoid(odds), held.truths)
-        count = int(held.truths.sum())
-        quality = quality._replace(measured_on=count, error=error, accuracy=accuracy)
-    return dataclasses.replace(calibration, quality=quality)
+    @classmethod
+    def parsed(cls, stored: dict[str, Any], relation_count: int) -> "Calibration":
+        def arrays(kind: Any, name: str) -> Any:
+            return stored[name] and kind(
+                **{n: np.array(v) for n, v in stored[name].items()}
+            )
+
+        return cls(
+            np.array(stored["backwards"], bool).reshape(relation_count),
+            arrays(Mirrors, "mirrors"),
+            arrays(Network, "network"),
+            stored["why_none"],
+            tuple(Band(**band) for band in stored["bands"]),
+            arrays(Network, "list_network"),
+            stored["lines"] and np.reshape(stored["lines"], (relation_count, 2)),
+            stored["quality"] and Quality(**stored["quality"]),
+        )
 
 
-def _means(ranker: Ranker, dataset: Dataset) -> Float[np.ndarray, " relations"]:
-    facts, count = dataset.train, len(dataset.relations)
-    sizes = np.bincount(facts[:, 1])[facts[:, 1]]
-    draws = np.random.default_rng(0).random(len(facts))
-    sample = facts[draws * sizes < _FACTS_A_RELATION]
-    sums = both_logits(ranker, sample, count).sum(axis=0)
-    # One average fact joins each relation's, for those that have few or none.
-    totals = np.bincount(sample[:, 1], sums, count) + sums.mean()
-    return totals / (np.bincount(sample[:, 1], minlength=count) + 1)
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return {name: _plain(part) for name, part in value._asdict().items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def _summed_scores(clues: Clues, triples: Triples) -> Values:
+    questions = with_inverses(triples, len(clues.backwards))
+    return clues.ranker.score(questions).reshape(2, -1).sum(axis=0)

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxkg.reports import plots
 from jaxkg.reports.data_charts import ordered_bands
+from jaxkg.reports.metrics import lists_table
 from jaxkg.reports.tables import Table, headed, heading, printable
 from jaxkg.results.metrics import Metrics
 from jaxkg.store.snapshot import Snapshot
@@ -39,13 +40,29 @@ def overview(entries: Sequence[Entry]) -> list[Table]:
     kinds: dict[str, list[Entry]] = {}
     for entry in entries:
         kinds.setdefault(entry.folder.manifest()["kind"], []).append(entry)
-    return [t for own in kinds.values() for t in (_results(own), *_differences(own))]
+    return [
+        table
+        for own in kinds.values()
+        for table in (_results(own), *_whole_lists(own), *_differences(own))
+    ]
+
+
+def _whole_lists(entries: Sequence[Entry]) -> list[Table]:
+    return [
+        replace(lists_table(entry.metrics), title=f"Whole lists of {entry.name}")
+        for entry in entries
+        if entry.rows("lists")
+    ]
 
 
 def _results(entries: Sequence[Entry]) -> Table:
     rows = []
     for entry in entries:
         parts = {row.pop("part"): row for row in entry.rows("summary")}
+        own = parts.get("all", {})
+        if "mrr_low" in own:
+            interval = f"{own.pop('mrr_low'):.3f} to {own.pop('mrr_high'):.3f}"
+            parts["all"] = {"mrr": own["mrr"], "95% interval": interval} | own
         baseline, history = parts.get("baseline", {}), entry.folder.history()
         rows.append(
             {

@@ -9,6 +9,7 @@ from jaxtyping import Int
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.degrees import degrees
 from jaxkg.data.vocabulary import Vocabulary
+from jaxkg.errors import JaxkgError
 from jaxkg.reports.plots import COLOURS
 from jaxkg.reports.tables import printable
 from jaxkg.runs.class_run import ClassRun
@@ -34,13 +35,16 @@ class EmbeddingMap(NamedTuple):
 
 
 def embedding_map(run: Any) -> EmbeddingMap | None:
-    """None if there are too few entities to place."""
+    """None if the model has no vectors, or there are too few entities to place."""
     from sklearn.manifold import TSNE
     from sklearn.metrics.pairwise import cosine_distances
     from threadpoolctl import threadpool_limits
 
     choose = _labelled if isinstance(run, ClassRun) else _best_connected
-    ids, vectors, groups, note = choose(run)
+    try:
+        ids, vectors, groups, note = choose(run)
+    except JaxkgError:
+        return None
     if len(ids) < _LEAST_POINTS:
         return None
     perplexity = min(30, (len(ids) - 1) / 3)

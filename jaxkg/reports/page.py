@@ -17,6 +17,7 @@ from jaxkg.reports import comparison, sweep_charts, sweep_tables
 from jaxkg.reports.comparison import Entry
 from jaxkg.reports.data_charts import degree_charts, structure_charts
 from jaxkg.reports.embedding_map import embedding_map
+from jaxkg.reports.findings import findings
 from jaxkg.reports.inspection import describe
 from jaxkg.reports.inspection_tables import Inspection
 from jaxkg.reports.samples import sample_answers
@@ -74,12 +75,15 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
     if len(entries) > _MOST_DETAILED:
         detailed = sorted(entries, key=_validation_score, reverse=True)[:_MOST_DETAILED]
     graphs: dict[Any, _Graph] = {}
+    best, found = max(detailed, key=_validation_score, default=None), None
     for entry in detailed:
         with entry.folder.unchanged():
             run = load(entry.folder.path)  # One model is in memory at a time.
         if (key := _task(run)) not in graphs:
             graphs[key] = _Graph(run.data if isinstance(run, ClassRun) else run.dataset)
         graphs[key].add(entry, run)
+        if entry is best and not isinstance(run, ClassRun):
+            found = findings(run) | {"name": entry.name}
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxkg.reports", "."),
@@ -91,6 +95,7 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
         sweeps=list(map(_sweep_sections, sweeps)),
         data=inspections and _data_sections(inspections),
         names=[e.name for e in entries] + [printable(s.path.name) for s in sweeps],
+        found=found,
         entries=entries,
         detailed=detailed,
         overview=comparison.overview(entries),

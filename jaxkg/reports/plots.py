@@ -122,6 +122,17 @@ def gaps(title: str, estimates: Estimates) -> Chart:
     return chart
 
 
+def reliability(points: Sequence[tuple[float, float, float]]) -> Chart:
+    """Stated chances against observed ones, with their standard errors."""
+    with _drawing("Stated against observed precision", [], (4.6, 4.2)) as (chart, axes):
+        stated, observed, errors = np.transpose(points)
+        axes.plot([0, 1], [0, 1], color="#999999", linewidth=1)
+        axes.errorbar(stated, observed, errors, fmt="o-", capsize=3, clip_on=True)
+        axes.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="Stated", ylabel="Observed")
+        axes.grid()
+    return chart
+
+
 def scatter(title: str, values: Sequence[Any], scores: Sequence[float]) -> Chart:
     """Of numbers, on a logarithmic scale if they span a decade, or of names."""
     with _drawing(title, []) as (chart, axes):

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from tabulate import tabulate
 
 _HEADINGS = {"mrr": "MRR", "macro_f1": "Macro-F1", "self_loops": "Self-loops"}
+_HEADINGS |= {"auroc": "AUROC", "mrr_low": "MRR from", "mrr_high": "MRR to"}
 _LONGEST = 400
 _IRI = re.compile(r"https?://\S*([/#][^/#\s]+)")
 

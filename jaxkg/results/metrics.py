@@ -15,6 +15,7 @@ _PARTS = (
     "unseen",
     "not_given_away",
     "type_restricted",
+    "raw",
     "vectors",
     "baseline",
 )
@@ -49,7 +50,8 @@ class Result(HasInputs, dict[str, Any]):
 
 class Metrics(Result):
     """Measurements by split. Beside the summary, a link predictor has the tables
-    `relations` and `degrees`, and a classifier has `classes`."""
+    `relations`, `degrees` and, with `eval.relations`, `lists`. A classifier has
+    `classes`."""
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:
         tables: dict[str, list[dict[str, Any]]] = {"summary": []}
@@ -65,6 +67,13 @@ class Metrics(Result):
                     {"split": split, column: key} | _measures(part)
                     for key, part in breakdown.items()
                     if part and part["count"]
+                )
+            for label, own in measured.get("lists", {}).items():
+                about = {"split": split, "relation": label}
+                sizes = {"pairs": own["pairs"], "true": own["true"]}
+                tables.setdefault("lists", []).extend(
+                    about | {"by": by} | {n: part[n] for n in own["baseline"]} | sizes
+                    for by, part in (("model", own), ("degree", own["baseline"]))
                 )
             if "confusion" in measured:
                 tables["classes"] = _by_class(split, measured)
@@ -83,7 +92,10 @@ class Metrics(Result):
 
 def _measures(part: Mapping[str, Any]) -> dict[str, Any]:
     names = (*_MEASURES, *_MEASURES_OF_CLASSES, "count")
-    return {name: part[name] for name in names if name in part}
+    measures = {name: part[name] for name in names if name in part}
+    if interval := part.get("interval"):
+        measures |= dict(zip(("mrr_low", "mrr_high"), interval, strict=True))
+    return measures
 
 
 def _by_class(split: str, measured: Mapping[str, Any]) -> list[dict[str, Any]]:

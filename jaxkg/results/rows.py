@@ -1,8 +1,10 @@
 """Rows of results: a sequence of dicts that shows as a table and saves to a file."""
 
+import functools
 import html
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,13 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
         writers: Mapping[str, Writer] | None = None,
     ) -> None:
         """`source` may make the rows in parts, which `save` never holds at once."""
-        self._source, self.note, self.writers = source, note, writers
+        self._source, self.note, self._writers = source, note, writers
+
+    @property
+    def writers(self) -> dict[str, Writer]:
+        """By file ending, beside the formats of any table."""
+        page = functools.partial(_write_page, self.note)
+        return {".html": page, **(self._writers or {})}
 
     @property
     def _table(self) -> pa.Table:
@@ -44,7 +52,7 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
     def __getitem__(self, index: Any) -> Any:
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
-            return Rows(self._table.take(indices(chosen)), self.note, self.writers)
+            return Rows(self._table.take(indices(chosen)), self.note, self._writers)
         return self._table.slice(chosen, 1).to_pylist()[0]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -60,7 +68,7 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
         return self._table.to_pandas()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes .tsv, .csv, .jsonl or .parquet, by the path's ending.
+        """Writes .tsv, .csv, .jsonl, .parquet or .html, by the path's ending.
 
         Predictions may also be .nt, .ttl, .neo4j.csv or .neo4j-nodes.csv.
         """
@@ -91,6 +99,22 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
         )
         rest = len(self) - len(rows)
         return f"{table}\n... and {rest:,} more rows" if rest else str(table)
+
+
+def _write_page(note: str, tables: Iterator[pa.Table], path: Path) -> None:
+    import jinja2
+
+    def rows() -> Iterator[Any]:
+        for number, table in enumerate(tables):
+            yield from [table.column_names] if not number else []
+            yield from (map(_cell, row.values()) for row in as_dicts(table))
+
+    loader = jinja2.PackageLoader("jaxkg.results", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    page = pages.get_template("listing.html").stream(
+        title="jaxkg", note=note, rows=rows()
+    )
+    page.dump(str(path), encoding="utf-8")
 
 
 def _cell(value: Any) -> str:

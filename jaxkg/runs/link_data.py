@@ -37,12 +37,11 @@ def read_link_data(
         choice = [f"Using the {preset} preset: {reason}."]
     if settings.text.model:
         check_has_text(as_given)
-    dataset = prepared(
-        as_given,
-        settings.data,
-        seed=settings.seed,
-        held_out_relations=settings.eval.relations,
-    )
+    if settings.eval.folds:
+        dataset = loading.folded(as_given, settings, 0)
+    else:
+        seed, named = settings.seed, settings.eval.relations
+        dataset = prepared(as_given, settings.data, seed=seed, held_out_relations=named)
     for note in (*choice, *dataset.notes):
         say(note)
     say(

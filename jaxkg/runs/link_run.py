@@ -1,6 +1,7 @@
 """A finished link-prediction run, and what can be asked of it."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from jaxkg.answers.labels import entity_ids, labelled
 from jaxkg.answers.predict import Request
 from jaxkg.answers.similar import similar
 from jaxkg.errors import JaxkgError
+from jaxkg.evaluation.calibrating import load_calibration
 from jaxkg.evaluation.calibration import Assumed, Calibration
 from jaxkg.families.registry import family_for
 from jaxkg.results.metrics import Metrics
@@ -42,7 +44,8 @@ class LinkRun(Run):
         family = family_for(self.settings)(self.settings, dataset)
         family.open(folder)
         model = family.load(folder)
-        calibration = Calibration.load(folder, len(dataset.relations))
+        bind = functools.partial(family.bind, model)
+        calibration = load_calibration(folder, dataset, self.settings, bind)
         self.answerer = Answerer(family, model, calibration)
 
     def evaluate(
@@ -72,7 +75,8 @@ class LinkRun(Run):
         name, answerer, evaluator, ids = to_evaluate(
             self.answerer, self.refitted, split, triples, graph, settings
         )
-        measured = evaluator.metrics(answerer.ranker, ids)
+        ordering = answerer.calibration if name == "test" else None
+        measured = evaluator.metrics(answerer.ranker, ids, ordering)
         return Metrics({name: measured | {"before_refit": False}})
 
     def ranks(
@@ -83,17 +87,16 @@ class LinkRun(Run):
         graph: Any = None,
         settings: Mapping[str, Any] | None = None,
     ) -> Rows:
-        """The triples that `evaluate` measures, each with its two filtered ranks."""
+        """The triples that `evaluate` measures, each with its ranks from both sides."""
         _, answerer, evaluator, ids = to_evaluate(
             self.answerer, self.refitted, split, triples, graph, settings
         )
-        tail, head = evaluator.ranks(answerer.ranker, ids).mean.reshape(2, -1)
-        ranks = {"head_rank": head, "tail_rank": tail}
+        ranks = evaluator.columns(answerer.ranker, ids)
         return Rows(table_of(labelled(answerer.dataset, ids) | ranks))
 
     @property
     def calibration(self) -> Calibration:
-        """Its `quality` has the assumed base rate and held-out calibration error."""
+        """Its `bands` and `quality` say how its probabilities held on test triples."""
         return self.answerer.calibration
 
     @property

@@ -7,8 +7,10 @@ import jax
 
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from jaxkg.evaluation.calibration import Calibration, calibrate
+from jaxkg.evaluation.calibrating import Calibrator
+from jaxkg.evaluation.calibration import Calibration
 from jaxkg.families.base import Family
+from jaxkg.families.folds import further_folds
 from jaxkg.families.registry import family_for
 from jaxkg.progress import say
 from jaxkg.store.folder import RunFolder
@@ -50,12 +52,20 @@ class LinkTraining:
 
     def measure(self, model: Any) -> dict[str, Any]:
         ranker, evaluator = self.family.bind(model), self.family.evaluator
-        metrics = evaluator.held_out_metrics(ranker)
-        self.calibration = calibrate(ranker, evaluator.dataset)
+        calibrator = Calibrator(ranker, evaluator.dataset, self.settings)
+        self.calibration = calibrator.calibration()
+        folds = further_folds(self.family, self.folder)
+        metrics = evaluator.held_out_metrics(ranker, self.calibration, folds)
+        if self._refits:
+            self.calibration = calibrator.for_refit(self.calibration)
         return metrics
 
+    @property
+    def _refits(self) -> bool:
+        return self.family.dataset.was_split and self.settings.train.refit
+
     def refit(self, model: Any, history: History) -> "LinkTraining | None":
-        if not (self.family.dataset.was_split and self.settings.train.refit):
+        if not self._refits:
             return None
         rates = [row["learning_rate"] for row in history.epochs]
         replay = tuple(rates[: history.best_epoch or None])
@@ -63,9 +73,11 @@ class LinkTraining:
         return LinkTraining(family, self.folder, self.calibration, replay)
 
     def finish(self, model: Any) -> None:
-        calibration, family = self.calibration, self.family
-        assert calibration
-        if self.replay is not None:
-            calibration = calibration.moved_to(family.bind(model), family.dataset)
+        assert self.calibration
+        ranker, size = self.family.bind(model), self.settings.eval.batch_size
+        refitted = self.replay is not None
+        calibration = self.calibration.moved_to(
+            ranker, self.family.dataset, size, refitted
+        )
         calibration.save(self.folder)
         say(str(calibration))

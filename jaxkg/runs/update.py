@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxkg.config.settings import UPDATABLE, checked
 from jaxkg.errors import JaxkgError
-from jaxkg.evaluation.calibration import calibrate
+from jaxkg.evaluation.calibrating import Calibrator
 from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.families.base import Family
 from jaxkg.progress import say
@@ -96,23 +96,25 @@ class _Update:
         )
 
     def measure(self, model: Any) -> dict[str, Any]:
-        self._ranker = self.family.bind(model)
+        self._ranker, dataset = self.family.bind(model), self.family.dataset
+        calibration, size = self.old.calibration, self.settings.eval.batch_size
+        if is_new := len(dataset.valid) > 0:
+            calibration = Calibrator(self._ranker, dataset, self.settings).calibration()
+        self._calibration = calibration.moved_to(
+            self._ranker, dataset, size, not is_new
+        )
         if self.new.refitted:  # Nothing is held out, so the earlier figures stand.
             earlier = self.old.metrics.items()
             return {name: one | {"before_update": True} for name, one in earlier}
-        return self.family.evaluator.held_out_metrics(self._ranker)
+        return self.family.evaluator.held_out_metrics(self._ranker, self._calibration)
 
     def refit(self, model: Any, history: History) -> None:
         return None
 
     def finish(self, model: Any) -> None:
         old, dataset = self.old, self.family.dataset
-        if len(dataset.valid):
-            calibration = calibrate(self._ranker, dataset)
-        else:
-            calibration = old.calibration.moved_to(self._ranker, dataset)
-        calibration.save(self.folder)
-        say(str(calibration))
+        self._calibration.save(self.folder)
+        say(str(self._calibration))
         summary = {
             "new_facts": len(self.new.facts),
             "removed_facts": self.new.removed,

@@ -30,6 +30,12 @@ def settings(document: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in renamed.items() if name}
 
 
+def calibration_lines(stored: dict[str, Any]) -> list[tuple[float, float]]:
+    """Format 1 took each relation's mean from a triple's scores before its line."""
+    pairs = zip(stored["lines"], stored["means"], strict=True)
+    return [(slope, start - slope * mean) for (slope, start), mean in pairs]
+
+
 def weight_name(stored: str) -> str:
     for old, new in RENAMED_WEIGHTS.items():
         stored = re.sub(old, new, stored)

@@ -46,7 +46,8 @@ class Inputs:
         kind = job_for(self._data, trial.preset, trial.settings).kind
         settings = settings_of(trial)
         # For a text model, reading also checks that the entities have text.
-        return kind, settings.data, settings.eval.relations, bool(settings.text.model)
+        held_out = settings.eval.relations, settings.eval.folds
+        return kind, settings.data, held_out, bool(settings.text.model)
 
 
 def settings_of(trial: Trial) -> Settings:

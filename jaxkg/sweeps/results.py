@@ -12,7 +12,13 @@ from jaxkg.sweeps.statistics import Scores, estimate, paired_difference
 
 Row = dict[str, Any]
 # Variants that differ in these are measured on different tests, so none is best.
-TEST_FIELDS = ("data.holdout", "data.split", "eval.protocol", "eval.relations")
+TEST_FIELDS = (
+    "data.holdout",
+    "data.split",
+    "eval.protocol",
+    "eval.relations",
+    "eval.folds",
+)
 
 
 class SweepResults(Result):

@@ -7,10 +7,14 @@ from scipy.special import expit
 from jaxkg.config.data import DataSettings
 from jaxkg.data.dataset import Dataset
 from jaxkg.data.loading import load_dataset
-from jaxkg.evaluation.calibration import calibrate
+from jaxkg.evaluation.calibrating import Calibrator
 from jaxkg.graph.corruptions import corruptions
 from jaxkg.ranking.platt import Examples, fit_lines, judged
 from tests.answers.world import FACTS, MISSING, triples, write
+
+
+def calibrate(run, dataset):
+    return Calibrator(run.answerer.ranker, dataset, run.settings).calibration()
 
 
 def test_the_fit_recovers_the_true_log_odds_of_two_gaussians():
@@ -61,7 +65,7 @@ def test_corruptions_are_unknown_and_keep_each_entity_in_a_role_that_it_has_had(
 def test_higher_is_likelier_and_the_assumptions_are_stated(name, request):
     run = request.getfixturevalue(name)
     false = [(h, r, f"{t[:-2]}{(int(t[-2]) + 1) % 4}{t[-1]}") for h, r, t in MISSING]
-    true, false = run.score(MISSING).to_pandas(), run.score(false).to_pandas()
+    true, false = (run.score(x, base_rate=0.5).to_pandas() for x in (MISSING, false))
     assert true.score.mean() > false.score.mean()
     assert true.probability.median() > 0.7 > 0.3 > false.probability.median()
 
@@ -69,15 +73,16 @@ def test_higher_is_likelier_and_the_assumptions_are_stated(name, request):
     assert (quality.base_rate, quality.before_refit) == (0.5, name == "refitted")
     assert quality.fitted_on == len(run.dataset.valid)
     assert quality.measured_on == len(run.dataset.test)
-    assert f"{quality.error:.3f}" in repr(run.predict(top=1))
+    assert f"{quality.error:.3f}" in repr(run.predict(top=1, base_rate=0.5))
+    assert "if 10% of the true facts are missing" in repr(run.predict(top=1))
 
 
 def test_test_triples_measure_the_fit_and_play_no_part_in_it(run):
-    swapped = np.concatenate([run.dataset.test[1:], run.dataset.test])
-    dataset = dataclasses.replace(run.dataset, test=swapped)
-    other = calibrate(run.answerer.ranker, dataset)
-    np.testing.assert_allclose(other.lines, run.calibration.lines)
-    assert other.quality.error != run.calibration.quality.error
+    other = dataclasses.replace(run.dataset, test=run.dataset.test[:, ::-1].copy())
+    other, own = calibrate(run, other), run.calibration
+    np.testing.assert_allclose(other.lines, own.lines)
+    np.testing.assert_allclose(other.network.outer, own.network.outer)
+    assert other.quality.error != own.quality.error and other.bands != own.bands
 
 
 def test_a_folders_negatives_are_kept_and_calibrated_on(run, tmp_path):
@@ -92,7 +97,7 @@ def test_a_folders_negatives_are_kept_and_calibrated_on(run, tmp_path):
     assert "skipped 1 with an unknown label" in loaded.notes[-1]
     loaded.save(tmp_path)
 
-    quality = calibrate(run.answerer.ranker, Dataset.load(tmp_path)).quality
+    quality = calibrate(run, Dataset.load(tmp_path)).quality
     assert quality.negatives == "given"
     assert quality.accuracy < 0.75 < run.calibration.quality.accuracy
 

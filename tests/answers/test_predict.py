@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -98,7 +99,7 @@ def test_the_likeliest_missing_facts_equal_a_search_of_every_triple(
     run, monkeypatch, is_large
 ):
     if is_large:
-        monkeypatch.setattr(missing, "_CHEAP", 0)
+        monkeypatch.setattr(missing, "CHEAP", 0)
     genes = TAILS["binds"]
     every = [(h, r, t) for h in DRUGS for r in RELATIONS for t in TAILS[r] if h != t]
     every += itertools.product(genes, ["=regulates"], genes)
@@ -114,10 +115,10 @@ def test_the_likeliest_missing_facts_equal_a_search_of_every_triple(
 
 
 def test_a_search_that_is_cut_short_says_so(run, monkeypatch, capsys):
-    for name, most in (("_CHEAP", 0), ("_MOST_ON_CPU", 61), ("_MOST_ELSEWHERE", 61)):
+    for name, most in (("CHEAP", 0), ("MOST_ON_CPU", 61), ("MOST_ELSEWHERE", 61)):
         monkeypatch.setattr(missing, name, most)
     assert len(run.predict()) == 10
-    assert "Searching the 1 queries" in capsys.readouterr().err
+    assert re.search(r"the 1 queries .* reach \d\d?% of", capsys.readouterr().err)
 
 
 def test_names_stand_beside_ids_and_can_be_asked_by(run):
@@ -157,7 +158,7 @@ def test_queries_stream_in_order_and_equal_single_ones(
         rows
     )
     assert command("predict", run.path, f"--queries={file}")[1] == out.read_text()
-    assert "base rate of 50%" in notes
+    assert "10% of the true facts are missing" in notes
 
 
 def test_a_query_with_an_unknown_label_can_be_kept_and_marked(run):

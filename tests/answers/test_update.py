@@ -110,7 +110,7 @@ def test_a_refitted_run_says_that_its_old_test_shows_only_memory(
     _, out, _ = command("update", refitted.path, file, f"--out={tmp_path / 'run'}")
     assert "before" in out and "what it still remembers" in out
     assert "They are the earlier run's" in out
-    rows = jaxkg.load(tmp_path / "run").score(NEW)
+    rows = jaxkg.load(tmp_path / "run").score(NEW, base_rate=0.5)
     assert all(row["known"] for row in rows)
     assert min(row["probability"] for row in rows[:4]) > 0.5
 

@@ -4,7 +4,7 @@ import pytest
 from jaxkg.config.data import DataSettings
 from jaxkg.data import splits
 from jaxkg.data.loading import load_dataset
-from jaxkg.data.splits import split
+from jaxkg.data.splits import fold, split
 from jaxkg.errors import JaxkgError
 
 
@@ -93,3 +93,26 @@ def test_the_cap_binds_the_default_share_but_not_a_chosen_one(monkeypatch):
 def test_a_small_share_also_leaves_every_entity_in_training(entities):
     train, valid, test = cut(graph(0, entities), holdout=0.02)
     assert len(valid | test) >= 19 and entities_of(valid | test) <= entities_of(train)
+
+
+def test_a_head_can_lose_all_of_one_relation_and_keep_the_others():
+    train, valid, test = cut(graph(0, entities=60), relations=[2], split="entities")
+    assert valid and test and {relation for _, relation, _ in valid | test} == {2}
+    held = {head for head, _, _ in valid | test}
+    # A fact that goes only as the mirror of a held-out one takes no head with it.
+    held -= {t for h, r, t in valid | test if (t, r, h) in valid | test}
+    assert not held & {head for head, relation, _ in train if relation == 2}
+    assert held <= entities_of(train)
+
+
+@pytest.mark.parametrize("relations", [None, [2]])
+def test_folds_test_every_fact_once_and_keep_mirrors_together(relations):
+    triples, settings, tested = graph(0, entities=60), DataSettings(), []
+    for number in range(4):
+        parts = fold(triples, settings, number, 4, seed=0, relations=relations)
+        train, valid, test = (set(map(tuple, part.tolist())) for part in parts)
+        assert len(train | valid | test) == sum(map(len, parts)) == len(triples)
+        assert valid and not {(t, r, h) for h, r, t in test} & (train | valid)
+        tested += test
+    wanted = triples if relations is None else triples[triples[:, 1] == 2]
+    assert sorted(tested) == sorted(map(tuple, wanted.tolist()))

@@ -8,6 +8,7 @@ from jaxkg.config.training import EvalSettings
 from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.nn.tables import Candidates
+from jaxkg.ranking.metrics import rank_metrics
 from jaxkg.ranking.scan_ranker import ScanRanker
 from jaxkg.reports.metrics import metrics_text
 from tests import small_graph as cube
@@ -161,3 +162,29 @@ def test_another_graph_gives_the_candidates_and_the_filter(rough_run):
     assert rows[0]["tail_rank"] <= 2 and rows[0]["head_rank"] <= 5
     with pytest.raises(jaxkg.JaxkgError, match="has none for 'stranger'"):
         rough_run.evaluate(graph=[*graph, ("stranger", "up", "g0m0")], triples=graph)
+
+
+def test_a_raw_rank_counts_the_known_answers_too(measure):
+    splits = [(A, 0, B)], [(A, 0, C)], [(A, 0, D)]
+    metrics = measure([1, 4, 3, 2], *splits, raw=True)
+    assert (metrics["tail"]["mean_rank"], metrics["raw"]["tail"]["mean_rank"]) == (1, 3)
+
+
+@pytest.mark.parametrize("count", [15, 200])
+def test_the_interval_holds_the_true_mrr_19_times_in_20(count):
+    ranks = np.random.default_rng(0).integers(1, 31, (1000, count))
+    true = np.mean(1 / np.arange(1, 31))
+    # Both of a triple's ranks are the same, so they count as one draw.
+    low, high = np.transpose(
+        [rank_metrics(np.stack([r, r]))["interval"] for r in ranks]
+    )
+    assert 0.93 < np.mean((low < true) & (true < high)) < 0.995
+
+
+def test_folds_are_pooled_and_each_is_tested_on_facts_that_it_never_saw(cube_folder):
+    run = cube.train_run(cube_folder, None, {"eval.folds": 3, "train.max_steps": 1})
+    test = run.metrics["test"]
+    assert test["count"] == 2 * len(run.dataset.known) and run.refitted
+    assert len(set(test["folds"])) == 3
+    assert test["mrr"] == pytest.approx(np.mean(test["folds"]), abs=0.005)
+    assert "pools 3 folds" in metrics_text(run.metrics)

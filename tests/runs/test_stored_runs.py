@@ -17,7 +17,11 @@ def test_a_stored_run_gives_the_answers_that_it_gave_when_saved(path):
     if run.settings.classifier.method:
         rows = run.classify("p70")
     else:
-        rows = run.predict(head="g0m0", relation="up", top=3, include_known=True)
+        # What `probability` meant then is what a base rate of a half gives.
+        query = {"head": "g0m0", "relation": "up", "top": 3, "include_known": True}
+        rows, today = run.predict(**query, base_rate=0.5), run.predict(**query)
+        assert ("probability" not in today[0]) == run.refitted
+        assert ("Train it again" in today.note) == run.refitted
 
     measured = run.evaluate()["test"]
     if run.settings.model.paths:  # The reasoner is fitted in place of its second stage.
