@@ -132,6 +132,7 @@ class Request:
         layout = Layout(search, shown, keep_unknown, self.evidence, marks_false=True)
         asked = ids[~layout.is_unknown(ids)]
         found = Found.joined([search.scored(asked[p]) for p in in_parts(len(asked), 4)])
+        found = found._replace(queries=np.arange(len(asked)))
         return Rows(layout.table(layout.with_unknown(found, ids)), layout.note)
 
     def _missing(self, search: Search, head: int, relation: int, tail: int) -> Found:

@@ -125,7 +125,8 @@ def _relative(weights: Values, truths: np.ndarray) -> Values:
 
 
 def _scaling(features: Features) -> tuple[np.ndarray, np.ndarray]:
-    return features.mean(axis=0), features.std(axis=0) + 1e-3
+    """A feature that hardly varies is not blown up, since a refit may shift it."""
+    return features.mean(axis=0), np.hypot(features.std(axis=0), 0.5)
 
 
 def _losses(
@@ -172,7 +173,7 @@ def fit_network(
     scaled, weights = start._scaled(features), _relative(weights, truths)
     bounds = np.cumsum([part.size for part in start[2:6]])
     # Whitening lets L-BFGS settle in a few dozen steps, though features correlate.
-    covariance = scaled.T @ scaled / len(scaled) + 0.01 * np.eye(width)
+    covariance = scaled.T @ scaled / len(scaled) + 0.1 * np.eye(width)
     whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
 
     def unpacked(flat: np.ndarray) -> Network:

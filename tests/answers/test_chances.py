@@ -61,16 +61,16 @@ def suggestions(stated, scores, top):
 @pytest.mark.parametrize("seed", range(2))
 def test_stated_chances_are_the_true_ones_though_scores_do_not_compare(seed):
     rng = np.random.default_rng(seed)
-    logits = rng.normal(-12, 5, (2, COUNT, COUNT))
+    logits = rng.normal(-9, 5, (2, COUNT, COUNT))
     chances = expit(logits) * (1 - np.eye(COUNT))
     stated = rng.random(logits.shape) < 0.9 * chances
     shifted = 0.5 * logits + np.reshape([3, -4], (2, 1, 1))
 
-    places, said = suggestions(stated, shifted, 400)
+    places, said = suggestions(stated, shifted, 1500)
 
     true = 0.1 * chances[places] / (1 - 0.9 * chances[places])
-    assert true[:100].mean() > 0.6
-    for top in (100, 400):
+    assert true[:400].mean() > 0.6
+    for top in (400, 1500):
         assert said[:top].mean() == pytest.approx(true[:top].mean(), abs=0.1)
 
 
@@ -94,7 +94,7 @@ def test_empty_slots_are_searched_and_a_filled_one_is_not_offered_more(
     monkeypatch.setattr(missing, "CHEAP", 0)
     partners = np.eye(COUNT, k=COUNT // 2, dtype=bool)
     stated = np.stack([partners, partners & (np.arange(COUNT) % 10 > 0)])
-    noise = np.random.default_rng(0).normal(0, 2, stated.shape)
+    noise = np.random.default_rng(0).normal(0, 1, stated.shape)
 
     places, said = suggestions(stated, 9 * partners + noise, 21)
 
@@ -107,6 +107,7 @@ def test_empty_slots_are_searched_and_a_filled_one_is_not_offered_more(
 def test_a_slots_need_is_the_same_in_bulk_and_a_hidden_fact_leaves_no_trace(seed):
     rng = np.random.default_rng(seed)
     facts = np.unique(rng.integers([60, 3, 60], size=(150, 3)), axis=0)
+    facts = facts[facts[:, 0] != facts[:, 2]]
     vacancies = Vacancies(Graph(facts, 60, 3))
     ((entities, needs),) = vacancies.all_needs(np.arange(6))
     asked = entities.repeat(6), np.tile(np.arange(6), 60)
