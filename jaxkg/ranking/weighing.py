@@ -12,7 +12,7 @@ from jaxkg.ranking.platt import Values, sigmoid
 Features = Float[np.ndarray, "examples features"]
 _HIDDEN, _ITERATIONS = 8, 60
 _FURTHEST = 4.0  # Standard deviations; a feature beyond counts as there.
-_SHARPNESS = 3.0
+_SHARPNESS = 2.0
 _PENALTY = 4.0  # Every weight has a normal prior with a deviation of a half.
 
 
@@ -173,8 +173,8 @@ def fit_network(
     scaled, weights = start._scaled(features), _relative(weights, truths)
     bounds = np.cumsum([part.size for part in start[2:6]])
     # Whitening lets L-BFGS settle in a few dozen steps, though features correlate.
-    covariance = scaled.T @ scaled / len(scaled) + 0.1 * np.eye(width)
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
+    covariance = scaled.T @ scaled / len(scaled)
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance + 0.1 * np.eye(width))).T
 
     def unpacked(flat: np.ndarray) -> Network:
         inner, outer, offsets, (rise,) = np.split(flat, bounds[:-1])
@@ -200,7 +200,9 @@ def fit_network(
         total = weights @ losses + _PENALTY / 2 * flat @ flat
         return total, np.concatenate(gradient) + _PENALTY * flat
 
-    flat = np.append(start.inner, np.zeros(bounds[-1] - bounds[0]))
+    # No example would correct a weight along which the features do not vary.
+    inner = whiten.T @ covariance @ whiten @ start.inner
+    flat = np.append(inner, np.zeros(bounds[-1] - bounds[0]))
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5}
     # On such thin matrices, threads spend longer waiting for each other than working.
     with threadpool_limits(1):

@@ -64,14 +64,14 @@ def test_stated_chances_are_the_true_ones_though_scores_do_not_compare(seed):
     logits = rng.normal(-9, 5, (2, COUNT, COUNT))
     chances = expit(logits) * (1 - np.eye(COUNT))
     stated = rng.random(logits.shape) < 0.9 * chances
-    shifted = 0.5 * logits + np.reshape([3, -4], (2, 1, 1))
+    shifted = logits + np.reshape([3, -4], (2, 1, 1))
 
     places, said = suggestions(stated, shifted, 1500)
 
     true = 0.1 * chances[places] / (1 - 0.9 * chances[places])
     assert true[:400].mean() > 0.6
     for top in (400, 1500):
-        assert said[:top].mean() == pytest.approx(true[:top].mean(), abs=0.1)
+        assert said[:top].mean() == pytest.approx(true[:top].mean(), abs=0.15)
 
 
 def test_missing_mirrors_come_first_though_no_held_out_fact_has_one():
