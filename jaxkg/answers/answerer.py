@@ -92,6 +92,8 @@ class Answerer:
         if len(entities) == len(self.dataset.entities):
             return self
         family = self.family.over(replace(self.dataset, entities=entities))
+        if not family.reads_text:
+            family.old_ids(self.family)  # Refuses, and names the first new entity.
         model = family.adopt_phrases(self.model, self.family)
         phrase_count = len(entities) - self.own_entities
         return Answerer(family, model, self.calibration, phrase_count)

@@ -21,7 +21,7 @@ _LEAST_MIRROR_ODDS = 0.05
 
 def about(search: Search, entities: Ids, relations: Ids, top: int) -> Found:
     """The likeliest answers, from asking each signed relation of each entity."""
-    clues, count = search.answerer.clues, len(search.answerer.dataset.relations)
+    clues, count = search.clues, len(search.answerer.dataset.relations)
     asked = np.repeat(entities, len(relations))
     signed = np.tile(relations, len(entities))
     fits = clues.types.admits((signed + count) % (2 * count), asked)
@@ -45,7 +45,7 @@ def about(search: Search, entities: Ids, relations: Ids, top: int) -> Found:
 
 def anywhere(search: Search, relations: Ids, top: int) -> Found:
     """The likeliest facts of these relations: mirrors, and answers to needy slots."""
-    clues = search.answerer.clues
+    clues = search.clues
     most = MOST_ON_CPU if jax.default_backend() == "cpu" else MOST_ELSEWHERE
     is_cheap = len(relations) * len(clues.dataset.entities) * clues.work <= CHEAP
     least = -np.inf if is_cheap else _LEAST_NEED
@@ -87,7 +87,7 @@ def _mirrors(search: Search) -> Triples:
 
 
 def _reach(search: Search, relations: Ids, least_need: float) -> float:
-    clues, mirrors = search.answerer.clues, search.answerer.calibration.mirrors
+    clues, mirrors = search.clues, search.answerer.calibration.mirrors
     facts = clues.dataset.train[np.isin(clues.dataset.train[:, 1], relations)]
     facts = facts[:: 1 + len(facts) // 20_000]
     entities, signed, _ = clues.questions(facts).T

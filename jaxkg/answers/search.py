@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from jaxkg.answers.answerer import Answerer
 from jaxkg.data.dataset import Triples
 from jaxkg.evaluation.calibration import Assumed
-from jaxkg.evaluation.clues import LEADERS
+from jaxkg.evaluation.clues import LEADERS, Clues
 from jaxkg.graph.ragged import Ids, places_in_runs
 from jaxkg.graph.signed import as_facts
 from jaxkg.ranking.ranker import Filter, Queries
@@ -43,8 +43,13 @@ class Search:
     candidates: Ids | None = None  # None is every entity.
     assumed: Assumed = field(default_factory=Assumed)
 
+    @functools.cached_property
+    def clues(self) -> Clues:
+        """Its own, so that no answer depends on earlier requests."""
+        return self.answerer.clues.afresh()
+
     def log_odds(self, triples: Triples) -> Float[np.ndarray, " triples"]:
-        calibration, clues = self.answerer.calibration, self.answerer.clues
+        calibration, clues = self.answerer.calibration, self.clues
         if self.assumed.base_rate and calibration.gives_chances(self.assumed):
             return calibration.list_odds(clues, triples)
         return calibration.log_odds(clues, triples, clues.dataset.known_graph)
@@ -62,7 +67,7 @@ class Search:
     def unjudged(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:
         """As `entities`, with each answer's log-share of the softmax for its odds."""
         top = min(top, len(self.answerer.dataset.entities))
-        size = min(self.answerer.clues.batch_size, -(-_MOST_ROWS // top))
+        size = min(self.clues.batch_size, -(-_MOST_ROWS // top))
         queries = np.stack([asked, relations], axis=1, dtype=np.int32)
         for start in range(0, len(queries), _BATCHES_A_PART * size):
             part = queries[start : start + _BATCHES_A_PART * size]
@@ -75,7 +80,7 @@ class Search:
 
     def _best(self, queries: Queries, top: int, size: int) -> tuple[np.ndarray, Ids]:
         """`Ranker.top`, which reuses the query that a probability needs, if it can."""
-        clues, signed = self.answerer.clues, queries[:, 1]
+        clues, signed = self.clues, queries[:, 1]
         best = np.full((len(queries), top), -np.inf, np.float32)
         ids, done = np.zeros(best.shape, np.int32), np.zeros(len(queries), bool)
         if top <= LEADERS and self.candidates is None and not self.include_known:

@@ -7,7 +7,7 @@ that the model trained on, and treat each of those as if it were hidden.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -70,6 +70,13 @@ class Clues:
     def work(self) -> float:
         """Of one query, in dot products."""
         return len(self.dataset.entities) * self.ranker.cost
+
+    def afresh(self) -> "Clues":
+        """Without the queries kept so far, whose rounding depends on their batches."""
+        fresh = replace(self)
+        shared = ("vacancies", "types", "lacks_loops", "filter")
+        vars(fresh).update({name: getattr(self, name) for name in shared})
+        return fresh
 
     def signed(self, relations: Ids) -> Ids:
         return relations + len(self.backwards) * self.backwards[relations]
