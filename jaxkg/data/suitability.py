@@ -15,6 +15,8 @@ _ID = re.compile(r"[A-Z]*[_.-]?\d[\d_.-]*|[a-z]{1,2}\d{4,}|0\w+|[0-9a-fA-F-]{16,
 
 def suited_preset(dataset: Dataset) -> tuple[str, str]:
     """A preset's name, and the reason for it."""
+    if dataset.schema.tables:
+        return "rules", "a row's own cells and words say more than a vector of it would"
     entities = dataset.entities
     density = len(dataset.known) / len(entities)
     sample = np.linspace(0, len(entities) - 1, min(_SAMPLE, len(entities))).astype(int)
