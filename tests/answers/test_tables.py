@@ -10,7 +10,6 @@ import jaxkg
 from jaxkg.errors import JaxkgError
 from jaxkg.results.graph_files import graph_writers
 from jaxkg.results.rows import Rows
-from tests.answers.world import QUICK
 
 KINDS = ("kettle", "tent", "=cmd")
 BLANK = (4, 9, 14)
@@ -29,8 +28,7 @@ def read(path):
 def shop(tmp_path_factory):
     path = tmp_path_factory.mktemp("shop") / "shop.csv"
     path.write_text("".join(",".join(row) + "\n" for row in TABLE))
-    settings = QUICK | {"data.key": "sku"}
-    return jaxkg.train(path, path.parent / "run", preset="complex", settings=settings)
+    return jaxkg.train(path, path.parent / "run", settings={"data.key": "sku"})
 
 
 def test_only_the_blanks_change(shop, command, tmp_path):
@@ -47,6 +45,12 @@ def test_only_the_blanks_change(shop, command, tmp_path):
     expected = [list(row) for row in TABLE[1:]]
     expected[4][1], expected[9][1], expected[14][1] = "tent", "kettle", "'=cmd"
     assert rows == expected
+
+
+def test_a_new_row_is_filled_after_an_update(shop, tmp_path):
+    updated = shop.update([{"sku": "Q1", "room": "room 1"}], tmp_path / "new")
+    last = updated.predict(fill=True)[-1]
+    assert (last["sku"], last["kind"], last["offset"]) == ("Q1", "tent", "-1.5")
 
 
 def test_the_users_own_table_is_not_written_over(shop, command):

@@ -11,6 +11,7 @@ from jaxkg.errors import JaxkgError
 from jaxkg.graph.index import Graph
 from jaxkg.graph.ragged import Ids
 from jaxkg.graph.signed import reversed_questions, with_inverses
+from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.ranker import Filter, Queries, Questions, Ranks
 from jaxkg.ranking.ranks import frequency_ranks
 
@@ -35,19 +36,30 @@ class Popularity:
     def top(
         self, queries: Queries, k: int, filter: Filter, *, batch_size: int = 512
     ) -> tuple[Float[np.ndarray, "queries k"], Ids]:
-        ids, count = np.full((len(queries), k), -1, np.int32), self.graph.entity_count
-        for row, (entity, relation) in enumerate(queries):
-            ranked, needed = self._ranked[relation], count
-            if filter.allowed is None:
-                known = filter.known.spans(entity, relation)[1] if filter.known else 0
-                needed = min(count, k + 1 + known)
-            if len(ranked) < needed:
-                ranked = np.append(ranked, np.setdiff1d(np.arange(needed), ranked))
-            ranked = ranked[:needed]
-            ranked = ranked[filter.admits(entity, np.asarray(relation), ranked)][:k]
-            ids[row, : len(ranked)] = ranked
+        ids = np.full((len(queries), k), -1, np.int32)
+        needed = np.full(len(queries), k + 1)
+        needed += filter.known.spans(*queries.T)[1] if filter.known else 0
+        for relation in np.unique(queries[:, 1]):
+            rows = np.flatnonzero(queries[:, 1] == relation)
+            order = self._order(relation, filter.allowed, needed[rows].max())
+            for row in rows:
+                ranked = order[: needed[row]]
+                admitted = filter.admits(queries[row, 0], np.asarray(relation), ranked)
+                ids[row, : admitted.sum()] = ranked[admitted][:k]
         asked = np.column_stack([queries.repeat(k, axis=0), ids.ravel()])
         return np.where(ids < 0, -np.inf, self.score(asked).reshape(-1, k)), ids
+
+    def _order(self, relation: int, allowed: Allowed | None, needed: int) -> Ids:
+        """The relation's allowed answers, and then any others that are needed."""
+        ranked, count = self._ranked[relation], self.graph.entity_count
+        if allowed is not None:
+            ranked = ranked[allowed.admits(np.asarray(relation), ranked)]
+        if len(ranked) >= needed:
+            return ranked
+        others = np.arange(min(count, needed))
+        if allowed is not None:
+            others = np.flatnonzero(allowed.takes[relation][allowed.kinds])[:needed]
+        return np.append(ranked, np.setdiff1d(others, ranked))
 
     def commonest(self, relations: Ids, k: int) -> Ids:
         """Each relation's first k answers, then other entities, and then -1."""
