@@ -19,6 +19,7 @@ from jaxkg.data.vocabulary import Vocabulary
 # A coarser range joins this many. Each width is laid twice, shifted by half, so that
 # two neighbouring ranges always share one.
 _WIDTHS = (2, 4)
+_PLENTY = 2000  # Ranges with this many facts each need no help from their neighbours.
 
 
 class Evidence(NamedTuple):
@@ -60,7 +61,7 @@ def evidence_for(
         places[ranges[ranges >= 0]] = np.flatnonzero(ranges >= 0)
         heads, _, tails = facts[facts[:, 1] == relation].T
         heads, places = heads[places[tails] >= 0], places[tails][places[tails] >= 0]
-        if len(heads) and (windows := _windows(scale)):
+        if 0 < len(heads) < _PLENTY * scale.size and (windows := _windows(scale)):
             texts = [f"{scale.name}:{scale.text(*w)}" for w in windows]
             members = [
                 np.flatnonzero((a <= places) & (places <= b)) for a, b in windows

@@ -39,7 +39,7 @@ def learned(
     rng, count = np.random.default_rng(seed), len(dataset.relations)
     true = dataset.without_test.known_graph
     hiding = describer
-    if dataset.was_split and len(dataset.valid):
+    if dataset.was_split and _has_mirrors(dataset.valid):
         # Our split holds mirrors out together, but real facts go missing one by one.
         both = replace(dataset, train=np.vstack([dataset.train, dataset.valid]))
         evidence, unmined = evidence_of(both, alike)[0], np.zeros_like(describer.mined)
@@ -85,6 +85,12 @@ def _examples(
     if len(folds) < _LEAST_EXAMPLES or len(np.unique(folds)) < MEMBERS:
         return None
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _has_mirrors(facts: Triples) -> bool:
+    """Whether any pair of entities is linked in both directions."""
+    heads, _, tails = facts.T.astype(np.int64)
+    return bool(np.isin(heads << 32 | tails, tails << 32 | heads).any())
 
 
 def _helps(network: Network, examples: Examples) -> bool:
