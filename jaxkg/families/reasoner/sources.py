@@ -50,5 +50,5 @@ def evidence_of(dataset: Dataset, alike: Alike | None) -> tuple[Evidence, Wordin
     if len(relations) > graph.relation_count:
         graph = Graph(np.vstack([dataset.train, edges]), len(entities), len(relations))
     signed = np.append(restates, np.full(len(restates), -1))
-    columns = Columns(dataset) if dataset.schema.tables else None
-    return Evidence(dataset.graph, graph, signed, columns), Wording(entities, relations)
+    cells = Columns(dataset) if dataset.schema.tables else None
+    return Evidence(dataset.graph, graph, signed, cells), Wording(entities, relations)
