@@ -63,7 +63,7 @@ class Additions:
             **splits,
         )
         if removed := len(old.known) - len(new.known):
-            say(f"Removed {counted(removed, 'fact')} now stated to be false.")
+            say(f"Removed {counted(removed, 'fact')} now replaced or denied.")
         return new
 
 

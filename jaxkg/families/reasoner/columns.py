@@ -7,6 +7,7 @@ every column of a table, and gives exactly what a fit without the row itself wou
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -19,6 +20,9 @@ from jaxkg.graph.ragged import Ids
 MOST_ROWS = 50_000  # More would change the weights little.
 MOST_TRAITS = 3000  # The commonest are kept. The inverse takes the cube of this.
 CONSTANT = 10.0  # A trait of every row, so large that the penalty spares its weight.
+# A number's quantile, less a half, is a trait too, so that a trend needs one weight.
+TREND = 8.0
+RANGE_PENALTY = 2.5  # Times the usual one: a number gives six traits, and a word one.
 _SPARSE = 0.7  # A column that fewer of the rows have is fitted on those rows alone.
 
 
@@ -42,14 +46,26 @@ class Columns:
         return shares
 
     @functools.cached_property
-    def _traits(self) -> csr_array:
-        """Each entity's edges, at the places `relation × entities + tail`."""
+    def _traits(self) -> "_Traits":
         dataset, evidence = self._dataset, self._dataset.evidence
-        heads, relations, tails = np.vstack([dataset.train, evidence.triples]).T
-        width = len(evidence.entities)
-        places = relations * np.int64(width) + tails
-        shape = len(dataset.entities), len(evidence.relations) * width
-        return csr_array((np.ones(len(heads), bool), (heads, places)), shape)
+        edges, width = [dataset.train, evidence.triples], len(evidence.entities) + 1
+        values = [np.ones(len(part), np.float32) for part in edges]
+        penalties = np.where(evidence.restates < 0, 1, RANGE_PENALTY)
+        for label, scale in dataset.schema.scales.items():
+            relation = dataset.relations.id_of(label)
+            facts = dataset.train[dataset.train[:, 1] == relation]
+            ranges = dataset.entities.ids([f"{scale.name}:{t}" for t in scale.texts()])
+            ranges, quantiles = ranges[ranges >= 0], np.zeros(width, np.float32)
+            shares = np.bincount(facts[:, 2], None, width)[ranges] / max(len(facts), 1)
+            quantiles[ranges] = shares.cumsum() - shares / 2 - 0.5
+            values.append(TREND * quantiles[facts[:, 2]])
+            facts[:, 2], penalties[relation] = width - 1, RANGE_PENALTY
+            edges.append(facts)
+        heads, relations, tails = np.vstack(edges).T
+        places = heads, relations * np.int64(width) + tails
+        shape = len(dataset.entities), len(penalties) * width
+        matrix = csr_array((np.concatenate(values), places), shape)
+        return _Traits(matrix, width, penalties)
 
     def _solve(self, relation: int) -> "_Column | None":
         dataset = self._dataset
@@ -69,7 +85,7 @@ class Columns:
         if key not in self._fits:
             self._fits[key] = _Fit(self._traits, rows)
         fit = self._fits[key]
-        relations, tails = np.divmod(fit.kept, len(dataset.evidence.entities))
+        relations, tails = np.divmod(fit.kept, self._traits.width)
         if not (own := relations == relation).any():
             return None
         # A cell's coarser ranges were made from it, so they are hidden with it.
@@ -77,21 +93,28 @@ class Columns:
         return _Column(fit, np.flatnonzero(hidden), tails[own], len(filled) / len(rows))
 
 
+class _Traits(NamedTuple):
+    matrix: csr_array  # Each entity's edges, at the places relation × width + tail.
+    width: int  # A relation's last place holds its trend.
+    penalties: Float[np.ndarray, " relations"]
+
+
 class _Fit:
     """The inverse of the penalised Gram matrix of some rows' traits."""
 
-    def __init__(self, traits: csr_array, rows: Ids) -> None:
+    def __init__(self, traits: _Traits, rows: Ids) -> None:
         if len(rows) > MOST_ROWS:
             rows = np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False)
-        self._traits = traits
-        places, counts = np.unique(traits[rows].indices, return_counts=True)
+        self._traits = traits.matrix
+        places, counts = np.unique(traits.matrix[rows].indices, return_counts=True)
         self.kept = np.sort(places[np.argsort(-counts, kind="stable")[:MOST_TRAITS]])
         matrix = self.matrix(rows)
         gram = (matrix.T @ matrix).toarray()
         # The more traits a row has, the more of them repeat each other.
-        gram[np.diag_indices_from(gram)] += matrix.nnz / len(rows)
+        penalties = np.append(traits.penalties[self.kept // traits.width], 1)
+        gram[np.diag_indices_from(gram)] += penalties * matrix.nnz / len(rows)
         self.inverse = np.linalg.inv(gram)
-        self.leverages = np.zeros(traits.shape[0])  # Zero for a row outside the fit.
+        self.leverages = np.zeros(traits.matrix.shape[0])  # Zero outside the fit.
         for part in blocks(len(rows), 1 << 10):
             products = matrix[part].multiply(matrix[part] @ self.inverse)
             self.leverages[rows[part]] = products.sum(axis=1)
@@ -101,7 +124,7 @@ class _Fit:
         given, width = self._traits[rows].tocoo(), len(self.kept)
         places = np.searchsorted(self.kept, given.col).clip(max=width - 1)
         kept = self.kept[places] == given.col
-        values = np.append(np.ones(kept.sum()), np.full(len(rows), CONSTANT))
+        values = np.append(given.data[kept], np.full(len(rows), CONSTANT))
         owners = np.append(given.row[kept], np.arange(len(rows)))
         places = np.append(places[kept], np.full(len(rows), width))
         return csr_array((values, (owners, places)), (len(rows), width + 1))

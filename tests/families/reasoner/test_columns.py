@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from jaxkg import load_dataset
-from jaxkg.families.reasoner.columns import CONSTANT, Columns
+from jaxkg.families.reasoner.columns import CONSTANT, RANGE_PENALTY, TREND, Columns
 
 
 @pytest.mark.parametrize("column", ["kind", "size", "rare"])
@@ -26,8 +26,15 @@ def test_a_cell_is_estimated_without_its_own_row(column):
     has[np.searchsorted(rows, edges[:, 0]), places] = 1
     own = traits[:, 0] == relation
     others = ~own & (evidence.restates[traits[:, 0]] != relation)
-    given = np.column_stack([has[:, others], np.full(len(rows), CONSTANT)])
-    penalty = (len(edges) / len(rows) + 1) * np.eye(given.shape[1])
+    ranges = np.searchsorted(
+        dataset.schema.scales["size"].bounds, table["size"], "right"
+    )
+    trend = pd.Series(ranges, dataset.schema.tables[0].entities).rank()[rows]
+    trend = TREND * ((trend - 0.5) / 40 - 0.5) * (column != "size")
+    given = np.column_stack([has[:, others], trend, np.full(len(rows), CONSTANT)])
+    is_range = ["size" in label for label in evidence.relations.take(traits[others, 0])]
+    penalty = np.diag(np.where([*is_range, True, False], RANGE_PENALTY, 1))
+    penalty *= len(edges) / len(rows) + 2
 
     columns = Columns(dataset)
     for place, row in enumerate(rows):
