@@ -140,7 +140,6 @@ def main(argv: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
     run = jaxkg.load(argv[1])
     queries = random_queries(run.dataset)
-    warm_up(run)
     options = [f"--{name}={value}" for name, value in next(queries).items()]
     cold = 1000 * run_cold(*JAXKG, "predict", argv[1], *options).seconds
 
@@ -155,6 +154,7 @@ def main(argv: list[str]) -> None:
         try:
             said = next(line for line in server.stderr if line.startswith("Serving"))
             later = reader.submit(server.stderr.read)
+            warm_up(run)
             port = int(said.rpartition(":")[2])
             python, http = asyncio.run(latencies(run, port, queries))
             loads = {

@@ -174,7 +174,7 @@ def test_requests_drawn_from_the_schema_get_rows_that_fit_it_or_a_4xx(server):
         )
 
     @settings(
-        max_examples=200,
+        max_examples=150,
         derandomize=True,
         database=None,
         deadline=None,

@@ -269,7 +269,7 @@ export const VIEWS = new Map(Object.entries({
   errors: list({
     route: "audit",
     title: "Suspected errors",
-    lead: "Known facts that the rest of the graph supports least.",
+    lead: "Known facts that the rest of the graph supports least, with the chance that each is right.",
     none: "No known fact looks wrong.",
     marks: { known: true },
   }),
