@@ -21,6 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import psutil
 from absl import app, flags, logging
 from harness import JAXKG, markdown, run_cold
 
@@ -115,8 +116,10 @@ async def latencies(run: Any, port: int, queries: Iterator[Query]) -> np.ndarray
 
 async def load(
     server: Any, port: int, queries: Iterator[Query], clients: int, seconds: float
-) -> tuple[list[tuple[Query, bytes]], float, list[int]]:
-    """Each query with its answer, the seconds, and the server's MiB along the way."""
+) -> tuple[list[tuple[Query, bytes]], float, float, list[int]]:
+    """Each query with its answer, the seconds, and the server's CPU seconds and MiB."""
+    process = psutil.Process(server.pid)
+    before = sum(process.cpu_times()[:2])
     answers, started = [], time.perf_counter()
 
     async def keep_asking() -> None:
@@ -127,11 +130,12 @@ async def load(
 
     async def memory(after: float) -> int:
         await asyncio.sleep(after * seconds)
-        return int(subprocess.check_output(["ps", "-orss=", str(server.pid)])) // 1024
+        return process.memory_info().rss // 2**20
 
     watching = asyncio.gather(*map(memory, (0.25, 0.5, 0.75, 1)))
     await asyncio.gather(*(keep_asking() for _ in range(clients)))
-    return answers, time.perf_counter() - started, await watching
+    used = sum(process.cpu_times()[:2]) - before
+    return answers, time.perf_counter() - started, used, await watching
 
 
 def main(argv: list[str]) -> None:
@@ -173,10 +177,26 @@ def main(argv: list[str]) -> None:
         rows.append([name, middle, slow, middle / np.median(http)])
     print(markdown(["", "Median, ms", "99th percentile", "Times HTTP's median"], rows))
     rows = []
-    for clients, (answers, seconds, memory) in loads.items():
+    for clients, (answers, seconds, used, memory) in loads.items():
         wrong, sizes = wrong_answers(run, answers), ", ".join(map(str, memory))
-        rows.append([clients, len(answers), wrong, len(answers) / seconds, sizes])
-    headers = ["Clients", "Answers", "Wrong or failed", "A second", "MiB, by quarter"]
+        rows.append(
+            [
+                clients,
+                len(answers),
+                wrong,
+                len(answers) / seconds,
+                len(answers) / used,
+                sizes,
+            ]
+        )
+    headers = [
+        "Clients",
+        "Answers",
+        "Wrong or failed",
+        "A second",
+        "A CPU second",
+        "MiB, by quarter",
+    ]
     print(f"\n{markdown(headers, rows)}")
     print(f"\nCompiled once ready: {later.result().count('Finished XLA compilation')}")
 

@@ -15,6 +15,7 @@ from jaxkg.answers.queries import answered, in_parts, require_one_blank
 from jaxkg.answers.search import Found, Ids, Search
 from jaxkg.answers.table import Layout
 from jaxkg.background import prefetched
+from jaxkg.data.dataset import Triples
 from jaxkg.data.triples import read_labels
 from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.calibration import Assumed
@@ -119,6 +120,13 @@ class Request:
                 say(f"The rules left no answer to {unanswered:,} of the queries.")
 
         return Rows(tables, layout.note, graph_writers(shown))
+
+    def together(self, queries: Triples, tops: Ids) -> Rows:
+        """Answers to queries given by id, each with its own `top`, and their number."""
+        search = self._search(self.answerer)
+        found = answered(search, queries, tops)
+        layout = self._layout(search, self.answerer.dataset, False)
+        return Rows(layout.table(found, query=found.queries), layout.note)
 
     def score(
         self, source: Any, keep_unknown: bool, settings: Mapping[str, Any] | None

@@ -8,6 +8,7 @@ from jaxkg.answers.labels import BLANK
 from jaxkg.answers.search import Found, Search
 from jaxkg.data.dataset import Triples
 from jaxkg.errors import JaxkgError
+from jaxkg.graph.ragged import Ids, places_in_runs
 from jaxkg.progress import bar
 
 _ROWS_AT_ONCE = 2**16
@@ -24,15 +25,19 @@ def require_one_blank(queries: Triples, where: Callable[[int], str]) -> None:
         )
 
 
-def answered(search: Search, queries: Triples, top: int) -> Found:
-    """Each query's best answers: entities by score, relations by probability."""
+def answered(search: Search, queries: Triples, top: int | Ids) -> Found:
+    """Each query's best answers: entities by score, relations by probability.
+
+    `top` is one number, or one for each query.
+    """
+    tops = np.broadcast_to(top, len(queries))
     heads, relations, tails = queries.T
     count = len(search.answerer.dataset.relations)
     ends, links = np.flatnonzero(relations != BLANK), np.flatnonzero(relations == BLANK)
     asked, signed = np.maximum(heads, tails), relations + count * (heads == BLANK)
     searches = (
-        (ends, search.entities(asked[ends], signed[ends], top)),
-        (links, search.relations(heads[links], tails[links], top)),
+        (ends, search.entities(asked[ends], signed[ends], tops[ends])),
+        (links, search.relations(heads[links], tails[links], int(np.max(top)))),
     )
     found = Found.joined(
         [
@@ -42,7 +47,8 @@ def answered(search: Search, queries: Triples, top: int) -> Found:
             for part in parts
         ]
     )
-    return found.take(np.argsort(found.queries, kind="stable"))
+    found = found.take(np.argsort(found.queries, kind="stable"))
+    return found.take(places_in_runs(found.queries) < tops[found.queries])
 
 
 def in_parts(count: int, top: int) -> Iterator[slice]:

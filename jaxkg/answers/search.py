@@ -59,9 +59,11 @@ class Search:
         scores = self.answerer.ranker.score(triples)
         return Found(np.arange(len(triples)), triples, scores, self.log_odds(triples))
 
-    def entities(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:
+    def entities(self, asked: Ids, relations: Ids, top: int | Ids) -> Iterator[Found]:
         """Batches of answers to (entity, signed relation), each query's by score."""
-        for found in self.unjudged(asked, relations, top):
+        tops = np.broadcast_to(top, len(asked))
+        for found in self.unjudged(asked, relations, int(tops.max(initial=1))):
+            found = found.take(places_in_runs(found.queries) < tops[found.queries])
             yield found._replace(odds=self.log_odds(found.triples))
 
     def unjudged(self, asked: Ids, relations: Ids, top: int) -> Iterator[Found]:

@@ -11,11 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxkg.answers.labels import BLANK
+from jaxkg.answers.predict import Request
 from jaxkg.data.arrays import strings
 from jaxkg.data.columns import ROLES
 from jaxkg.data.reading import ids_of
 from jaxkg.data.triples import LabelledTriples
-from jaxkg.ranking.scan import FEW_QUERIES, selected
+from jaxkg.evaluation.calibration import Assumed
+from jaxkg.evaluation.clues import LEADERS
+from jaxkg.ranking.scan import FEW_QUERIES
 from jaxkg.results.rows import Rows
 from jaxkg.server.lanes import Lanes, fulfil
 
@@ -58,8 +62,8 @@ class Batches:
         count = min(len(self._waiting), MOST_TOGETHER)
         alike = defaultdict(list)
         for request in (self._waiting.popleft() for _ in range(count)):
-            size = request.top and selected(request.top, count)
-            alike[size, *request.options.items()].append(request)
+            kind = request.top > 0, request.top > LEADERS  # More take a second search.
+            alike[kind, *request.options.items()].append(request)
         for requests in alike.values():
             try:
                 self._answer(requests)
@@ -103,13 +107,20 @@ class Batches:
 
     def _together(self, requests: list[_Request]) -> list[list[dict]]:
         triples = [row for request in requests for row in request.rows]
-        top, options = max(request.top for request in requests), requests[0].options
-        if not top:
+        tops, options = [request.top for request in requests], requests[0].options
+        if not any(tops):
             rows = iter(self._score(triples, options))
             return [[next(rows) for _ in request.rows] for request in requests]
+        shared = Request(
+            self._run.answerer,
+            Assumed(options.get("missing_share")),
+            evidence=False,
+            new_text=False,
+            include_known=options.get("include_known", False),
+        )
+        queries = ids_of(self._run.dataset, as_triples(triples))
+        queries[np.array(triples, object) == "?"] = BLANK
         answers: list[list[dict]] = [[] for _ in requests]
-        for row in self._run.predict(queries=as_triples(triples), top=top, **options):
-            number, rank = row.pop("query") - 1, row.pop("rank")
-            if rank <= requests[number].top:
-                answers[number].append(row)
+        for row in shared.together(queries, np.array(tops)):
+            answers[row.pop("query")].append(row)
         return answers

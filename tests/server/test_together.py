@@ -8,6 +8,7 @@ import pytest
 
 import jaxkg
 from jaxkg import JaxkgError
+from jaxkg.answers.predict import Request
 from jaxkg.server.batches import Batches
 from jaxkg.server.lanes import Lanes
 from tests.answers.world import DRUGS, FACTS, triples
@@ -25,8 +26,10 @@ def test_waiting_requests_share_a_call_and_each_gets_its_own_rows(run, monkeypat
     lists = [FACTS[:2], FACTS[5:6], FACTS[1:5]]
     expected += [run.score(facts) for facts in lists]
 
-    calls, predict = [], run.predict
-    monkeypatch.setattr(run, "predict", lambda **x: calls.append(x) or predict(**x))
+    sizes, together = [], Request.together
+    monkeypatch.setattr(
+        Request, "together", lambda *x: sizes.append(len(x[1])) or together(*x)
+    )
     lanes, gate = Lanes.start(), threading.Event()
     batches = Batches(run, lanes)
     lanes.quick.submit(gate.wait)
@@ -38,7 +41,7 @@ def test_waiting_requests_share_a_call_and_each_gets_its_own_rows(run, monkeypat
     assert [future.result(60) for future in futures] == list(map(nearly, expected))
     with pytest.raises(JaxkgError, match=r"^Unknown entity 'nobody'"):
         mistake.result(60)
-    assert len(calls) == 2
+    assert sizes == [len(queries)]
     lanes.close()
 
 
