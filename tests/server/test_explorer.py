@@ -51,7 +51,8 @@ def test_a_curators_decisions_reach_a_new_run(page, client, run, tmp_path):
     press("a", "r", "a", "u")
     page.reload()
     expect(page.locator(".stamp")).to_have_text(["Accepted", "Rejected"])
-    good, bad = triples(client.rows("predict", head="drug11", relation="binds", top=2))
+    offered = client.rows("predict", head="drug11", relation="binds")
+    good, bad = triples(sorted(offered, key=lambda row: -row["probability"])[:2])
 
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto("/#/errors?relation=%3Dregulates")
