@@ -17,7 +17,7 @@ SMOOTHING = 5  # Added to a confidence's denominator, so that rare cases count l
 LEAST_SUPPORT = 2
 _LEAST_CONFIDENCE = 0.002
 _MOST_PATHS = 100_000_000  # Followed in a pass of mining, from a sample of starts.
-_PATHS_AN_EDGE = 1000
+_LEAST_PATHS, _PATHS_AN_EDGE = 15_000_000, 1000
 _MOST_STARTS, _STARTS_A_RELATION, _PROBES = 50_000, 50, 64
 _MOST_BODIES = 2**18
 
@@ -150,7 +150,7 @@ def _plan(walker: Walker, holders: Any, slots: Slots) -> tuple[int, Ids]:
         reached.append(longest if len(last.ends) < 1000 else length)
     depth = min(longest, max(2, int(np.median(reached))))
     each = np.mean([len(walker.everywhere(s, depth).ends) for s in starts[:_PROBES]])
-    paths = min(_MOST_PATHS, _PATHS_AN_EDGE * len(slots.targets))
+    paths = np.clip(_PATHS_AN_EDGE * len(slots.targets), _LEAST_PATHS, _MOST_PATHS)
     chosen = np.arange(len(starts)) < min(_MOST_STARTS, paths / each)
     if not chosen.all():  # A uniform sample could miss a rare relation.
         by_relation = holders[starts].tocsc()
