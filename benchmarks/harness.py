@@ -67,8 +67,8 @@ def _call_side(name: str, *arguments: Any) -> tuple[Any, float]:
 
 
 def uncached(folder: str) -> dict[str, str]:
-    """Variables under which JAX and PyTorch find nothing compiled."""
-    names = ("JAX_COMPILATION_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
+    """Variables under which JAX, Numba and PyTorch find nothing compiled."""
+    names = "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"
     return dict.fromkeys(names, folder)
 
 

@@ -29,7 +29,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         jitted = numba.njit(function, nogil=True, error_model="numpy")
         config: Any = numba.config
         with _compiling, contextlib.suppress(RuntimeError):  # Nowhere is writable.
-            others, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder() / "numba")
+            others = config.CACHE_DIR
+            config.CACHE_DIR = others or str(cache_folder() / "numba")
             try:
                 jitted.enable_caching()
             finally:
