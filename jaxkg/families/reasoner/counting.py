@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float32, Int32
 from jaxkg.families.reasoner.columns import Columns
 from jaxkg.families.reasoner.compiled import Floats, kernel
 from jaxkg.families.reasoner.mining import LEAST_SUPPORT, Rules
+from jaxkg.families.reasoner.nearness import LEAST_SHARE, Nearness
 from jaxkg.families.reasoner.paths import Paths, Walker
 from jaxkg.families.reasoner.peers import Peers, Votes
 from jaxkg.families.reasoner.slots import Slots
@@ -21,7 +22,8 @@ from jaxkg.ranking.ranker import Questions
 POOL = 128  # Candidates that the network weighs for a query.
 # The columns of the features. A "best" is the three largest values and the sum of all.
 RULES, ANSWERED_RULES, WALKS, QUERY_PEERS, CANDIDATE_PEERS = 0, 4, 8, 12, 16  # Bests.
-BY_LENGTH, PATH_COUNTS, LINKS, SLOTS, KINDS, CELLS, COUNTED = 20, 25, 30, 31, 40, 43, 45
+BY_LENGTH, PATH_COUNTS, LINKS, SLOTS, KINDS, CELLS, NEAR = 20, 25, 30, 31, 40, 43, 45
+COUNTED = 48
 _LENGTHS = 5  # Longer paths count as this long.
 FAINT = 0.003  # A confidence well under this counts as none.
 
@@ -77,6 +79,7 @@ class Found(NamedTuple):
     paths: Paths
     votes: Votes
     slot: int
+    hiding: tuple[int, int, int]  # The hidden fact's two slots and its answer, or -1.
 
 
 class Counter:
@@ -89,7 +92,7 @@ class Counter:
         self.evidence, self.rules, self.mined = evidence, rules, mined
         slots, size = evidence.slots, evidence.graph.entity_count
         self._walker = Walker(slots, 2 * evidence.graph.relation_count)
-        self.peers = Peers(slots, evidence.restates)
+        self.peers, self._nearness = Peers(slots, evidence.restates), Nearness(slots)
         self._promise, self._column = np.zeros(size, np.float32), np.zeros(size, "i4")
         self._supports = np.zeros(len(rules.support), bool)
         self._nominees = np.empty(size, np.int32)
@@ -103,7 +106,7 @@ class Counter:
             mirror = self.evidence.slots.find(hidden, (relation + count) % (2 * count))
             hiding = slot, mirror, hidden
         paths = self._walker.along(self.rules.trie, relation, entity, hidden=hiding)
-        return Found(paths, self.peers.of_query(entity, relation, hidden), slot)
+        return Found(paths, self.peers.of_query(entity, relation, hidden), slot, hiding)
 
     def count(
         self,
@@ -197,6 +200,10 @@ class Counter:
         for votes, first in ((found.votes, QUERY_PEERS), (theirs, CANDIDATE_PEERS)):
             _fold_best(votes.candidates, column, votes.confidences, out, first)
         column[ids] = 0
+        near = self._nearness.of(entity, found.hiding, ids.astype(np.int32))
+        out[: len(ids), NEAR] = near[1:4].sum(axis=0) / LEAST_SHARE
+        out[: len(ids), NEAR + 1] = near[4:].sum(axis=0) / LEAST_SHARE
+        out[: len(ids), NEAR + 2] = 2 ** (near.cumsum(axis=0) > 0).sum(axis=0) - 1
 
     def _add_slots(self, out: Any, questions: Questions, rows: Ids, ids: Ids) -> None:
         """The counts that need no walk: answers, degrees, direct links and kinds."""

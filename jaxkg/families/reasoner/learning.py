@@ -46,11 +46,14 @@ def learned(
         hiding = replace(describer, evidence=evidence, mined=unmined)
 
     valid = rng.permutation(dataset.valid)[:_MOST_FACTS]
-    facts = dataset.train[rng.permutation(len(dataset.train))[:_BARE_FACTS]]
-    sources = [(hiding, valid[:_BARE_FACTS]), (describer, facts[len(valid) :])]
+    facts = dataset.train[rng.permutation(len(dataset.train))[: 2 * _BARE_FACTS]]
     if describer.has_vectors:
-        popularity = Popularity(dataset.graph)
-        sources = [(replace(one, first=popularity), own) for one, own in sources]
+        enough = max(_BARE_FACTS // 2, len(dataset.train) // 8)
+        counting = replace(describer, first=Popularity(dataset.graph))
+        sources = [(counting, facts[:enough])]
+    else:
+        further = facts[len(valid) : _BARE_FACTS]
+        sources = [(hiding, valid[:_BARE_FACTS]), (describer, further)]
     bare = Network(2 * count, seed)
     if found := _examples(sources, true, rng):
         bare = learn(bare, found, seed)

@@ -9,6 +9,7 @@ import pytest
 from jaxkg.families.reasoner import counting
 from jaxkg.families.reasoner.counting import Counter, Evidence
 from jaxkg.families.reasoner.mining import mine
+from jaxkg.families.reasoner.nearness import STEPS, Nearness
 from jaxkg.families.reasoner.paths import BUDGET, LONGEST, Walker
 from jaxkg.families.reasoner.slots import Slots
 from jaxkg.graph import Graph, with_inverses
@@ -142,6 +143,7 @@ def test_a_hidden_fact_counts_as_if_the_graph_lacked_it(case):
     hiding = Counter(counter.evidence, counter.rules, unmined)
     # Shares over the whole graph, such as a relation's mean answers, hardly notice.
     own = np.r_[: counting.SLOTS + 3, counting.SLOTS + 5 : counting.KINDS]
+    own = np.r_[own, counting.NEAR : counting.COUNTED]
     for row, (head, relation, tail) in enumerate(triples):
         lacking = Counter(
             evidence_of(np.delete(triples, row, 0)), counter.rules, unmined
@@ -152,6 +154,20 @@ def test_a_hidden_fact_counts_as_if_the_graph_lacked_it(case):
             features(lacking, head, relation)[others],
             atol=1e-5,
         )
+
+
+def test_nearness_is_the_chance_of_a_random_walk(case):
+    triples, _, _ = case
+    edges = np.zeros((N, N))
+    np.add.at(edges, tuple(with_inverses(triples, R).T[::2]), 1)
+    step = edges / np.maximum(1, edges.sum(axis=1, keepdims=True))
+    nearness = Nearness(evidence_of(triples).slots)
+
+    for start in range(N):
+        found = nearness.of(start, (-1, -1, -1), np.arange(N, dtype="i4"))
+
+        expected = [np.linalg.matrix_power(step, n + 1)[start] for n in range(STEPS)]
+        np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_a_walk_through_a_hub_stays_within_its_budget():
