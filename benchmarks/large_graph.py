@@ -2,9 +2,9 @@
 
     python benchmarks/large_graph.py [--entities=50000,500000,5000000]
 
-A graph has four triples an entity. ComplEx trains at dim 128 with SymCL until Ctrl-C
-stops it halfway. A fresh process resumes it, ranks 1,000 test triples and predicts.
-NumPy checks some of the ranks. Times are CPU seconds.
+A graph has four triples an entity. The default trains at dim 128 with SymCL until
+Ctrl-C stops it halfway. A fresh process resumes it, ranks 1,000 test triples and
+predicts. NumPy checks some of the vectors' ranks. Times are CPU seconds.
 """
 
 import contextlib
@@ -44,17 +44,12 @@ def timed(owner: Any, name: str, seconds: list[float]) -> Any:
 
 def check_tail_ranks(run: Any) -> None:
     """Brute force, allowing only for scores that float32 cannot tell apart."""
-    encoded, known = run.answerer.ranker, run.dataset.known
-    vectors, triples = (
-        np.asarray(encoded.candidates.vectors),
-        run.dataset.test[:CHECKED],
-    )
-    ranks = run.answerer.family.evaluator.ranks(encoded, triples).mean
+    ranker, known = run.answerer.ranker, run.dataset.known
+    ranker, triples = getattr(ranker, "first_stage", ranker), run.dataset.test[:CHECKED]
+    vectors, relations = map(np.asarray, ranker.vectors)
+    ranks = run.answerer.family.evaluator.ranks(ranker, triples).mean
     for (head, relation, tail), rank in zip(triples, ranks, strict=False):
-        h, r = (
-            x[:64] + 1j * x[64:]
-            for x in (vectors[head], np.asarray(encoded.relations[relation]))
-        )
+        h, r = (x[:64] + 1j * x[64:] for x in (vectors[head], relations[relation]))
         scores = vectors @ np.concatenate([(h * r).real, (h * r).imag])
         own, blur = scores[tail], 1e-6 * np.abs(h * r).sum() * abs(vectors[tail]).max()
         scores[known[(known[:, 0] == head) & (known[:, 1] == relation), 2]] = -np.inf

@@ -53,8 +53,7 @@ CASES = {
     ),
     "text": (
         "inductive",
-        GRAPH
-        | {"text.model": "bert", "graph.sampling": "neighbours", "model.paths": False},
+        GRAPH | {"text.model": "bert", "graph.sampling": "neighbours"},
     ),
     "towers": ("simkgc", {"text.model": "bert", "text.max_tokens": 24}),
 }

@@ -204,13 +204,8 @@ class Reasoning(Family):
             for family, texts in ((self, alike), (old, model.alike_texts()))
         )
         rules, mined = self._mined(own.beside(before))
-        bare, helps = model.bare, bool(model.helps[...])
-        if first is None:
-            describer = self._describer(None, own, rules, mined)
-            bare = learning.adapted(bare, describer, self.settings.seed)
-        return Reasoned(
-            first, (model.network, bare), helps, rules, self._room, mined, alike
-        )
+        kept = (model.network, model.bare), bool(model.helps[...])
+        return Reasoned(first, *kept, rules, self._room, mined, alike)
 
     def adopt_phrases(self, model: Reasoned, old: Self) -> Reasoned:
         first, known = self.first.adopt_phrases(model.first, old.first), old.dataset

@@ -66,14 +66,6 @@ def learned(
     return (network, bare), True
 
 
-def adapted(bare: Network, describer: Describer, seed: int) -> Network:
-    """For another graph: it goes on learning, on that graph's own facts."""
-    rng, graph = np.random.default_rng(seed), describer.evidence.facts
-    facts = graph.triples[rng.permutation(len(graph.triples))[:_BARE_FACTS]]
-    found = _examples([(describer, facts)], graph, rng)
-    return learn(bare, found, seed) if found else bare
-
-
 def _examples(
     sources: list[tuple[Describer, Triples]], true: Graph, rng: np.random.Generator
 ) -> Examples | None:
