@@ -6,6 +6,7 @@ made-up errors, and then weighs every fact.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,12 +46,16 @@ def audit(answerer: Answerer, relation: str | None, top: int) -> Rows:
         raise JaxkgError(f"The run has no facts of {relation!r} to audit.")
     auditor = _Auditor(replace(answerer.clues, ranker=_counts(answerer)))
     questions = auditor.clues.questions(facts)
-    network, odds = auditor.learned(questions), np.zeros(len(facts))
+    is_cell, odds = dataset.single_valued[facts[:, 1]], np.zeros(len(facts))
+    network = None if is_cell.all() else auditor.learned(questions[~is_cell])
     with bar("Auditing", len(facts), "fact") as progress:
         for start in range(0, len(facts), _AT_ONCE):
-            part = slice(start, start + _AT_ONCE)
-            odds[part] = network.log_odds(auditor.inputs(questions[part]))
-            progress.update(len(questions[part]))
+            part = np.arange(start, min(start + _AT_ONCE, len(facts)))
+            if len(cells := part[is_cell[part]]):
+                odds[cells] = auditor.cell_odds(questions[cells])
+            if network is not None and len(rest := part[~is_cell[part]]):
+                odds[rest] = network.log_odds(auditor.inputs(questions[rest]))
+            progress.update(len(part))
     worst = np.argsort(odds, kind="stable")[:top]
     questions, chances = questions[worst], sigmoid(odds[worst] - np.log(WRONG_SHARE))
     better = auditor.likelier(questions, answerer.denied)
@@ -85,6 +90,19 @@ class _Auditor:
         usual = clues.ranker.score(turned)
         features = np.column_stack([scores, usual, slots])
         return Inputs(features, questions[:, 1] % count, np.zeros(len(scores)))
+
+    def cell_odds(self, questions: Questions) -> np.ndarray:
+        """For a table's cells, whose score is already the log of the value's share.
+
+        An error is taken to be any of the column's values, so nothing need be learned.
+        """
+        values = self._value_counts[questions[:, 1]]
+        return self.clues.ranker.score(questions) + np.log(values)
+
+    @cached_property
+    def _value_counts(self) -> Ids:
+        relations = np.unique(self.clues.dataset.known[:, 1:], axis=0)[:, 0]
+        return np.bincount(relations)
 
     def learned(self, questions: Questions) -> Network:
         rng, dataset = np.random.default_rng(0), self.clues.dataset

@@ -17,6 +17,7 @@ TABLE = [["sku", "kind", "room", "offset", "remark"]] + [
     [f"P{n}", KINDS[n % 3] * (n not in BLANK), f"room {n % 3}", f"-{n % 3}.50", " @x"]
     for n in range(60)
 ]
+TABLE[31][1] = "tent"  # P30 is like the kettles.
 
 
 def read(path):
@@ -51,6 +52,16 @@ def test_a_new_row_is_filled_after_an_update(shop, tmp_path):
     updated = shop.update([{"sku": "Q1", "room": "room 1"}], tmp_path / "new")
     last = updated.predict(fill=True)[-1]
     assert (last["sku"], last["kind"], last["offset"]) == ("Q1", "tent", "-1.5")
+
+
+def test_the_audit_leads_with_the_wrong_cell(shop):
+    first, second = shop.audit(top=2)
+    assert (first["head"], first["tail"], first["suggestion"]) == (
+        "P30",
+        "tent",
+        "kettle",
+    )
+    assert first["probability"] < second["probability"]
 
 
 def test_the_users_own_table_is_not_written_over(shop, command):
