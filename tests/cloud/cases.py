@@ -125,7 +125,7 @@ def main(folder, devices, coordinator=None, *numbers):
     for case in CASES:
         run = train(folder, case, f"{name}/{case}")
         results[case] = outcome(run)
-        model = run.answerer.model
+        model = getattr(run.answerer.model, "first", run.answerer.model)
         source = jax.tree.leaves(model.vectors if case == "towers" else model.source)[0]
         results[case]["rows_a_device"] = len(source.addressable_data(0))
     interrupted(folder, "table", f"{name}/stopped")

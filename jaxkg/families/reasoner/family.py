@@ -137,7 +137,7 @@ class Reasoning(Family):
             networks = kept.network.grown(count), kept.bare.grown(count)
             helps = bool(kept.helps[...])
         model = Reasoned(None, networks, helps, rules, self._room, mined, alike)
-        return sharding.placed(jax.device_put(model)).with_first(first)
+        return sharding.placed(jax.device_put(jax.device_get(model))).with_first(first)
 
     def _mined(self, evidence: Evidence) -> tuple[Rules, np.ndarray]:
         wanted = np.zeros(len(evidence.restates), bool)
