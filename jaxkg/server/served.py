@@ -34,6 +34,8 @@ class Served:
         self.about = self._about()
         if self._predicts_links:
             lanes.other.submit(lambda: warm_up(run)).result()
+        else:
+            self.ask(run.classify, run.dataset.entities.take([0])[0]).result()
 
     def predict(self, options: schema.Predict) -> Future:
         given = options.given()

@@ -52,7 +52,9 @@ def _questions(run: LinkRun) -> Iterator[Callable[[], object]]:
     if run.answerer.family.reads_text:
         # One more entity changes every shape.
         wider = run.answerer.with_phrases(["a phrase to warm up with"])
-        yield partial(_warm_ranker, wider, _BATCHES[:3])
+        yield partial(_warm_ranker, wider, _BATCHES[:4])
         yield partial(run.predict, head_text="a phrase", relation=link)
+        for top in _TOPS:
+            yield partial(run.similar, text="a phrase", top=top - 1)
         for words in (1, 4, 8, 16, 32, 64, 128):  # Texts are padded to a power of two.
             yield partial(run.similar, text=" ".join(["new"] * words))
