@@ -15,9 +15,13 @@ export function explanation(row, buttons, signal) {
     h("p.chance", {}, h("strong", {}, percent(row.probability)), " likely to be true",
       row.known ? ", judged as if it were hidden" : "");
   const instead = row.suggestion &&
-    h("p", {}, `A likelier ${row.replaces}: `, entityLink(row, "suggestion"));
-  const why = row.reason && h("p", {}, row.reason);
-  return [title, chance, why, instead, buttons, loading("Finding reasons", () => reasons(row, signal))];
+    h("p", {}, `Likelier than ${nameOf(row, row.replaces)}: `, entityLink(row, "suggestion"));
+  const why = row.reason && h("p.faint", {}, row.reason);
+  return [
+    title, chance, instead, why, buttons,
+    row.known && h("h3", {}, "What speaks for keeping it"),
+    loading("Finding reasons", () => reasons(row, signal)),
+  ];
 }
 
 async function reasons(row, signal) {

@@ -195,11 +195,15 @@ function list({ route, title, lead, none, byRelation = true, marks }) {
 function rules(options, signal) {
   const [relation, top] = [options.relation, topOf(options, 50)];
   // A rule is written as "X [relation] Y, if ...".
-  const styled = (text) => text.split(/ \[(.*?)\] (?=[A-Z]\b)/).map((part, index) =>
-    index % 2 ? [" ", h("span.relation", {}, part), " "] : h("span.entity", {}, part));
+  const step = (text) => {
+    const [, head, relation, tail] = text.match(/^([A-Z]) \[(.*)\] ([A-Z])$/s) ?? [];
+    return head ? statement({ head, relation, tail }, { linked: false }) : text;
+  };
+  const styled = (text) => text.split(/(?<=\] [A-Z])(?:, if| and) (?=[A-Z] \[)/).map((part, index) =>
+    h("div", {}, index > 0 && h("span.joint", {}, index === 1 ? "if " : "and "), step(part)));
   const item = (rule) =>
     h("li.row", {}, gauge(rule.confidence),
-      h("span.statement", {}, styled(rule.rule), h("span.faint.under", {}, `Supported by ${counted(rule.support, "fact")}`)),
+      h("div.statement", {}, styled(rule.rule), h("span.faint.under", {}, `Supported by ${counted(rule.support, "fact")}`)),
       h("a", { href: address("missing", { relation: rule.relation }) }, "Suggestions"));
   return [
     heading("Rules", "What the graph taught the model, and how often each rule holds.", relationFilter(relation)),
