@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxkg.answers.answerer import Answerer
+from jaxkg.answers.distances import distance_odds
 from jaxkg.answers.labels import labelled, labelled_column
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
@@ -56,6 +57,10 @@ def audit(answerer: Answerer, relation: str | None, top: int) -> Rows:
             if network is not None and len(rest := part[~is_cell[part]]):
                 odds[rest] = network.log_odds(auditor.inputs(questions[rest]))
             progress.update(len(part))
+    for label, scale in dataset.schema.scales.items():
+        own = np.flatnonzero(facts[:, 1] == dataset.relations.id_of(label))
+        far = distance_odds(auditor.clues, facts[own], scale)
+        odds[own] = np.where(np.isnan(far), odds[own], (odds[own] + far) / 2)
     worst = np.argsort(odds, kind="stable")[:top]
     questions, chances = questions[worst], sigmoid(odds[worst] - np.log(WRONG_SHARE))
     better = auditor.likelier(questions, answerer.denied)

@@ -56,7 +56,7 @@ def evidence_for(
         restates.append(-1)
     for label, scale in scales.items():
         relation = int(relations.ids([label])[0])
-        ranges = entities.ids([f"{scale.name}:{text}" for text in scale.texts()])
+        ranges = entities.ids(scale.labels())
         places = np.full(len(entities), -1, np.int32)
         places[ranges[ranges >= 0]] = np.flatnonzero(ranges >= 0)
         heads, _, tails = facts[facts[:, 1] == relation].T

@@ -52,6 +52,10 @@ class Scale:
     def texts(self) -> list[str]:
         return [self.text(place, place) for place in range(self.size)]
 
+    def labels(self) -> list[str]:
+        """Those of the ranges' entities, in order."""
+        return [f"{self.name}:{text}" for text in self.texts()]
+
     def texts_of(self, values: Values) -> pa.Array:
         """The name of each value's range."""
         if self.exact:

@@ -1,12 +1,16 @@
 """A keyed table comes back filled, and predictions leave as graphs."""
 
 import csv
+from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyoxigraph as ox
 import pytest
 
 import jaxkg
+from jaxkg.answers.distances import distance_odds
 from jaxkg.errors import JaxkgError
 from jaxkg.results.graph_files import graph_writers
 from jaxkg.results.rows import Rows
@@ -62,6 +66,23 @@ def test_the_audit_leads_with_the_wrong_cell(shop):
         "kettle",
     )
     assert first["probability"] < second["probability"]
+
+
+def test_a_number_is_doubted_for_its_distance():
+    prices = np.arange(300.0)
+    prices[[0, 1]] = 30, 290
+    table = pd.DataFrame({"price": prices})
+    dataset = jaxkg.load_dataset(table, {"data.key": "row", "data.holdout": 0})
+    scale, rows = dataset.schema.scales["price"], dataset.schema.tables[0].entities
+    ranges = dataset.entities.ids(scale.labels())
+    expected = np.zeros((len(dataset.entities), 1), int)
+    expected[rows, 0] = ranges[np.searchsorted(scale.bounds, np.arange(300), "right")]
+    ranker = mock.Mock(top=lambda asked, *_: (0.0 * asked, expected[asked[:, 0]]))
+    facts = dataset.train[np.argsort(dataset.train[:, 0])][np.argsort(np.argsort(rows))]
+    near, far, *right = distance_odds(
+        mock.Mock(dataset=dataset, ranker=ranker), facts, scale
+    )
+    assert far < -5 < 0 < near < min(right)
 
 
 def test_the_users_own_table_is_not_written_over(shop, command):

@@ -54,7 +54,7 @@ class Columns:
         for label, scale in dataset.schema.scales.items():
             relation = dataset.relations.id_of(label)
             facts = dataset.train[dataset.train[:, 1] == relation]
-            ranges = dataset.entities.ids([f"{scale.name}:{t}" for t in scale.texts()])
+            ranges = dataset.entities.ids(scale.labels())
             ranges, quantiles = ranges[ranges >= 0], np.zeros(width, np.float32)
             shares = np.bincount(facts[:, 2], None, width)[ranges] / max(len(facts), 1)
             quantiles[ranges] = shares.cumsum() - shares / 2 - 0.5
