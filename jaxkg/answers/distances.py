@@ -12,6 +12,7 @@ from jaxkg.data.ranges import Scale
 from jaxkg.evaluation.clues import Clues
 from jaxkg.ranking.ranker import Filter
 
+_RIVALS = 3  # A row may suggest several ranges. The nearest of these counts.
 _LEAST_FACTS = 20  # To tell a usual distance.
 _SUREST = 15.0  # Real distances have heavier tails than the normal curve.
 
@@ -30,9 +31,9 @@ def distance_odds(
     place_of = np.full(len(dataset.entities), np.nan)
     place_of[ranges[ranges >= 0]] = places[ranges >= 0]
     rules = Filter(dataset.graph, allowed=clues.filter.allowed)
-    scores, rivals = clues.ranker.top(facts[:, :2], 1, rules)
-    distances = np.abs(place_of[facts[:, 2]] - place_of[rivals[:, 0]])
-    distances[scores[:, 0] == -np.inf] = np.nan
+    scores, rivals = clues.ranker.top(facts[:, :2], _RIVALS, rules)
+    gaps = np.abs(place_of[facts[:, 2:]] - place_of[rivals])
+    distances = np.fmin.reduce(np.where(scores > -np.inf, gaps, np.nan), axis=1)
     if np.isnan(distances).all():
         return distances
     spread = max(1, np.nanquantile(distances, 0.9) / 1.645)

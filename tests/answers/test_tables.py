@@ -77,7 +77,9 @@ def test_a_number_is_doubted_for_its_distance():
     ranges = dataset.entities.ids(scale.labels())
     expected = np.zeros((len(dataset.entities), 1), int)
     expected[rows, 0] = ranges[np.searchsorted(scale.bounds, np.arange(300), "right")]
-    ranker = mock.Mock(top=lambda asked, *_: (0.0 * asked, expected[asked[:, 0]]))
+    ranker = mock.Mock(
+        top=lambda asked, *_: (0.0 * asked[:, :1], expected[asked[:, 0]])
+    )
     facts = dataset.train[np.argsort(dataset.train[:, 0])][np.argsort(np.argsort(rows))]
     near, far, *right = distance_odds(
         mock.Mock(dataset=dataset, ranker=ranker), facts, scale
