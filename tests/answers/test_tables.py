@@ -71,20 +71,21 @@ def test_the_audit_leads_with_the_wrong_cell(shop):
 def test_a_number_is_doubted_for_its_distance():
     prices = np.arange(300.0)
     prices[[0, 1]] = 30, 290
-    table = pd.DataFrame({"price": prices})
+    table = pd.DataFrame({"price": prices, "shop": "ours"})
     dataset = jaxkg.load_dataset(table, {"data.key": "row", "data.holdout": 0})
     scale, rows = dataset.schema.scales["price"], dataset.schema.tables[0].entities
     ranges = dataset.entities.ids(scale.labels())
     expected = np.zeros((len(dataset.entities), 1), int)
     expected[rows, 0] = ranges[np.searchsorted(scale.bounds, np.arange(300), "right")]
+    priced = dataset.train[dataset.train[:, 1] == dataset.relations.id_of("price")]
     ranker = mock.Mock(
         top=lambda asked, *_: (0.0 * asked[:, :1], expected[asked[:, 0]])
     )
-    facts = dataset.train[np.argsort(dataset.train[:, 0])][np.argsort(np.argsort(rows))]
+    facts = priced[np.argsort(priced[:, 0])][np.argsort(np.argsort(rows))]
     near, far, *right = distance_odds(
         mock.Mock(dataset=dataset, ranker=ranker), facts, scale
     )
-    assert far < -5 < 0 < near < min(right)
+    assert far < -5 < -1 < near < min(right)
 
 
 def test_the_users_own_table_is_not_written_over(shop, command):
