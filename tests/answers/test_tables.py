@@ -1,6 +1,7 @@
 """A keyed table comes back filled, and predictions leave as graphs."""
 
 import csv
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,8 @@ import pytest
 import jaxkg
 from jaxkg.answers.distances import distance_odds
 from jaxkg.errors import JaxkgError
+from jaxkg.families.reasoner.counting import NEAR, Counter
+from jaxkg.families.reasoner.sources import evidence_of
 from jaxkg.results.graph_files import graph_writers
 from jaxkg.results.rows import Rows
 
@@ -137,3 +140,17 @@ def test_rdf_terms_leave_as_they_came(tmp_path, name):
     table = pa.table(columns, names=["head", "relation", "tail"])
     Rows(table, writers=graph_writers(dataset)).save(tmp_path / name)
     assert set(ox.parse(path=tmp_path / name)) == set(ox.parse(path=source))
+
+
+def test_a_hidden_number_is_no_evidence_for_itself(shop):
+    """Not through its coarser ranges either: its counts are as if it were blank."""
+    dataset = shop.answerer.dataset
+    fact = dataset.train[dataset.train[:, 1] == dataset.relations.id_of("offset")][:1]
+    blank = replace(dataset, train=dataset.train[(dataset.train != fact).any(axis=1)])
+    describer = shop.answerer.ranker.describer
+    nearness = []
+    for data, hidden in ((dataset, fact[0, 2]), (blank, -1)):
+        counter = Counter(evidence_of(data, None)[0], describer.rules, describer.mined)
+        asked = np.array([[*fact[0, :2], hidden]], np.int32)
+        nearness.append(counter.count(asked, fact[:, 2:].copy())[1][:, NEAR:])
+    np.testing.assert_allclose(*nearness, rtol=1e-4)

@@ -95,6 +95,7 @@ class Counter:
         self.peers, self._nearness = Peers(slots, evidence.restates), Nearness(slots)
         self._promise, self._column = np.zeros(size, np.float32), np.zeros(size, "i4")
         self._supports = np.zeros(len(rules.support), bool)
+        self._restates = bool(evidence.restates.max() >= 0)
         self._nominees = np.empty(size, np.int32)
 
     def find(self, entity: int, relation: int, hidden: int) -> Found:
@@ -200,6 +201,8 @@ class Counter:
         for votes, first in ((found.votes, QUERY_PEERS), (theirs, CANDIDATE_PEERS)):
             _fold_best(votes.candidates, column, votes.confidences, out, first)
         column[ids] = 0
+        if self._restates:  # A walk would reach a hidden value by its coarser ranges.
+            return
         near = self._nearness.of(entity, found.hiding, ids.astype(np.int32))
         out[: len(ids), NEAR] = near[1:4].sum(axis=0) / LEAST_SHARE
         out[: len(ids), NEAR + 1] = near[4:].sum(axis=0) / LEAST_SHARE
