@@ -1,19 +1,17 @@
 """The known facts that are likeliest to be wrong.
 
 Vectors remember what they trained on, so the judge is the reasoner's counts, which can
-hide a fact from its own evidence. A small network learns to tell facts so hidden from
-made-up errors, and then weighs every fact.
+hide a fact from its own evidence.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from jaxkg.answers import suspicion
 from jaxkg.answers.answerer import Answerer
-from jaxkg.answers.distances import distance_odds
 from jaxkg.answers.labels import labelled, labelled_column
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
@@ -22,19 +20,15 @@ from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.clues import Clues
 from jaxkg.families.registry import family_for
 from jaxkg.graph.ragged import Ids
-from jaxkg.graph.signed import as_facts, reversed_questions
-from jaxkg.progress import bar, say
+from jaxkg.graph.signed import as_facts
+from jaxkg.progress import say
 from jaxkg.ranking.platt import sigmoid
 from jaxkg.ranking.ranker import Filter, Questions
-from jaxkg.ranking.weighing import Inputs, Network, fit_network
 from jaxkg.results.rows import Rows, table_of
 
-WRONG_SHARE = 0.02
-_EXAMPLES = 6000  # Facts to learn on, and as many errors.
-_AT_ONCE = 4096
 _NOTE = (
-    "A probability is the chance that the fact is right, judged by rules and peers as "
-    f"if it were hidden, if {WRONG_SHARE:.0%} of all facts are wrong."
+    "A probability is a rough chance that the fact is right, judged by rules and peers "
+    "as if it were hidden. A rare truth looks like an error."
 )
 
 
@@ -47,22 +41,9 @@ def audit(answerer: Answerer, relation: str | None, top: int) -> Rows:
         raise JaxkgError(f"The run has no facts of {relation!r} to audit.")
     auditor = _Auditor(replace(answerer.clues, ranker=_counts(answerer)))
     questions = auditor.clues.questions(facts)
-    is_cell, odds = dataset.single_valued[facts[:, 1]], np.zeros(len(facts))
-    network = None if is_cell.all() else auditor.learned(questions[~is_cell])
-    with bar("Auditing", len(facts), "fact") as progress:
-        for start in range(0, len(facts), _AT_ONCE):
-            part = np.arange(start, min(start + _AT_ONCE, len(facts)))
-            if len(cells := part[is_cell[part]]):
-                odds[cells] = auditor.cell_odds(questions[cells])
-            if network is not None and len(rest := part[~is_cell[part]]):
-                odds[rest] = network.log_odds(auditor.inputs(questions[rest]))
-            progress.update(len(part))
-    for label, scale in dataset.schema.scales.items():
-        own = np.flatnonzero(facts[:, 1] == dataset.relations.id_of(label))
-        far = distance_odds(auditor.clues, facts[own], scale)
-        odds[own] = np.where(np.isnan(far), odds[own], (odds[own] + far) / 2)
+    odds = suspicion.log_odds(auditor.clues, questions, top)
     worst = np.argsort(odds, kind="stable")[:top]
-    questions, chances = questions[worst], sigmoid(odds[worst] - np.log(WRONG_SHARE))
+    questions, chances = questions[worst], sigmoid(odds[worst])
     better = auditor.likelier(questions, answerer.denied)
     columns = labelled(dataset, facts[worst]) | {"probability": chances}
     columns |= _suggested(dataset, questions, better)
@@ -84,46 +65,6 @@ def _counts(answerer: Answerer) -> Any:
 @dataclass(frozen=True)
 class _Auditor:
     clues: Clues
-
-    def inputs(self, questions: Questions, replaced: Any = False) -> Inputs:
-        """`replaced` marks errors that stand in the place of a fact, not beside it."""
-        clues, count = self.clues, len(self.clues.backwards)
-        hidden = clues.dataset.graph.contains(*questions.T)
-        scores = clues.ranker.score(questions)
-        slots = clues.of_slots(questions, hidden | replaced, hidden)
-        turned = reversed_questions(questions, count)
-        usual = clues.ranker.score(turned)
-        features = np.column_stack([scores, usual, slots])
-        return Inputs(features, questions[:, 1] % count, np.zeros(len(scores)))
-
-    def cell_odds(self, questions: Questions) -> np.ndarray:
-        """For a table's cells, whose score is already the log of the value's share.
-
-        An error is taken to be any of the column's values, so nothing need be learned.
-        """
-        values = self._value_counts[questions[:, 1]]
-        return self.clues.ranker.score(questions) + np.log(values)
-
-    @cached_property
-    def _value_counts(self) -> Ids:
-        relations = np.unique(self.clues.dataset.known[:, 1:], axis=0)[:, 0]
-        return np.bincount(relations)
-
-    def learned(self, questions: Questions) -> Network:
-        rng, dataset = np.random.default_rng(0), self.clues.dataset
-        if len(questions) < _EXAMPLES // 10:  # Other relations have to teach it.
-            questions = self.clues.questions(dataset.known)
-        true = rng.permutation(questions)[:_EXAMPLES]
-        false = _errors(true, questions, len(dataset.entities), rng)
-        false = false[~dataset.known_graph.contains(*false.T)]
-        if not len(false):
-            raise JaxkgError("The graph has too few facts to audit.")
-        truths = np.arange(len(true) + len(false)) < len(true)
-        filled = dataset.graph.spans(*false.T[:2])[1] > 0
-        replaced = np.append(truths[truths], filled & (rng.random(len(false)) < 0.5))
-        inputs = self.inputs(np.vstack([true, false]), replaced & ~truths)
-        weights = np.where(truths, 1, len(true) / len(false))
-        return fit_network(inputs, truths, weights, ceiling=5.0)
 
     def likelier(self, questions: Questions, denied: Any) -> Ids:
         """An answer that scores higher in each fact's query, or -1."""
@@ -172,20 +113,6 @@ class _Auditor:
     def _has_rival(self, questions: Questions) -> np.ndarray:
         sizes = self.clues.dataset.known_graph.spans(*questions.T[:2])[1]
         return (sizes > 1) & (self.clues.vacancies.usual_sizes[questions[:, 1]] < 1.3)
-
-
-def _errors(
-    true: Questions, facts: Questions, entity_count: int, rng: np.random.Generator
-) -> Questions:
-    """Mostly another fact's answer to the same relation; now and then any entity."""
-    facts = facts[np.argsort(facts[:, 1], kind="stable")]
-    starts, stops = np.searchsorted(facts[:, 1], [true[:, 1], true[:, 1] + 1])
-    false, kinds = true.copy(), rng.random(len(true))
-    false[:, 2] = facts[rng.integers(starts, stops), 2]
-    for column, chosen in ((0, kinds < 0.05), (2, kinds > 0.95)):
-        false[chosen] = true[chosen]
-        false[chosen, column] = rng.integers(entity_count, size=chosen.sum())
-    return false
 
 
 def _suggested(dataset: Dataset, questions: Questions, better: Ids) -> dict[str, Any]:

@@ -186,10 +186,10 @@ class Calibration:
         if assumed.share != MISSING_SHARE or sum(band.facts for band in likely) < 20:
             return said
         stated, observed, sizes, _ = np.transpose(likely)
-        claimed, found = np.array([stated, observed]) @ sizes / sizes.sum()
+        claimed, found = np.minimum([stated, observed], 1) @ sizes / sizes.sum()
         return (
             f"{said} On the test triples, those above 30% averaged {claimed:.0%}, and "
-            f"{min(found, 1):.0%} came true."
+            f"{found:.0%} came true."
         )
 
     def _list_note(self, assumed: Assumed) -> str:
