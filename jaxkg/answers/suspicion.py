@@ -53,14 +53,17 @@ def _of_links(clues: Clues, questions: Questions, top: int) -> Values:
     sample = rng.permutation(len(questions))[:_EXAMPLES]
     false, weights = _errors(clues, questions[sample], questions, rng)
     facts, errors = _inputs(clues, questions), _inputs(clues, false, rng)
-    odds = _judged(facts, facts.take(sample), errors, weights)
+    sizes = clues.vacancies.usual_sizes[clues.signed(np.arange(len(clues.backwards)))]
+    odds = _judged(facts, facts.take(sample), errors, weights, sizes)
 
     # The reverse query doubles the cost, so only the suspects and the sample get it.
     most = max(_EXAMPLES // 2, asked // 16, 3 * top)
     pool = np.union1d(np.argsort(odds[:asked])[:most], sample)
     facts = _with_reverse(clues, facts.take(pool), questions[pool])
     errors = _with_reverse(clues, errors, false)
-    closer = _judged(facts, facts.take(np.searchsorted(pool, sample)), errors, weights)
+    closer = _judged(
+        facts, facts.take(np.searchsorted(pool, sample)), errors, weights, sizes
+    )
     if (suspects := int(_WRONG * asked)) >= _LEAST_SUSPECTS:
         closer = _self_taught(facts, closer, suspects)
     odds = np.maximum(odds, np.sort(closer)[min(top, len(pool)) - 1] + 1e-6)
@@ -68,7 +71,9 @@ def _of_links(clues: Clues, questions: Questions, top: int) -> Values:
     return odds[:asked]
 
 
-def _judged(facts: Inputs, true: Inputs, false: Inputs, weights: Values) -> Values:
+def _judged(
+    facts: Inputs, true: Inputs, false: Inputs, weights: Values, usual_sizes: Values
+) -> Values:
     examples = Inputs(*map(np.concatenate, zip(true, false, strict=True)))
     count = len(true.relations)
     truths = np.arange(len(examples.relations)) < count
@@ -82,8 +87,9 @@ def _judged(facts: Inputs, true: Inputs, false: Inputs, weights: Values) -> Valu
         low = np.sum(own < np.median(of_false[false.relations == relation]))
         surely = max(0, low - np.sqrt(low))
         wrong[relation] = (2 * surely + 10 * _WRONG) / (len(own) + 10)
-    shares = np.clip(wrong, _LEAST_WRONG, _MOST_WRONG)[facts.relations]
-    return network.log_odds(facts) - np.log(shares)
+    # Where a slot has many answers, one more is less often a mistake.
+    shares = np.clip(wrong, _LEAST_WRONG, _MOST_WRONG) / usual_sizes[: len(wrong)]
+    return network.log_odds(facts) - np.log(shares)[facts.relations]
 
 
 def _self_taught(facts: Inputs, odds: Values, suspects: int) -> Values:
