@@ -7,10 +7,11 @@ habits of their own, so in a large graph the network then learns from its own su
 
 import numpy as np
 
+from jaxkg.answers.distances import distance_odds
 from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.clues import Clues
 from jaxkg.graph.ragged import Ids
-from jaxkg.graph.signed import reversed_questions
+from jaxkg.graph.signed import as_facts, reversed_questions
 from jaxkg.progress import bar
 from jaxkg.ranking.platt import Values
 from jaxkg.ranking.ranker import Questions
@@ -31,6 +32,11 @@ def log_odds(clues: Clues, questions: Questions, top: int) -> Values:
         odds[is_cell] = _of_cells(clues, questions[is_cell])
     if not is_cell.all():
         odds[~is_cell] = _of_links(clues, questions[~is_cell], top)
+    facts = as_facts(questions, len(clues.backwards))
+    for label, scale in clues.dataset.schema.scales.items():
+        own = np.flatnonzero(facts[:, 1] == clues.dataset.relations.id_of(label))
+        far = distance_odds(clues, facts[own], scale) - np.log(_WRONG)
+        odds[own] = np.where(np.isnan(far), odds[own], (odds[own] + far) / 2)
     return odds
 
 
