@@ -89,7 +89,7 @@ class Search:
             rows = np.flatnonzero(clues.signed(signed % self._relation_count) == signed)
             scores, leaders = clues.leaders(queries[rows])
             exhausted = scores[:, -1] == -np.inf
-            offered = self._filter.admits(*queries[rows].T[..., None], leaders)
+            offered = self._filter.admits(queries[rows, :1], queries[rows, 1:], leaders)
             scores = np.where(offered, scores, -np.inf)
             order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
             best[rows] = np.take_along_axis(scores, order, 1)

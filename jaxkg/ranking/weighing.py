@@ -67,7 +67,7 @@ def cross_fitted(
     truths: Bool[np.ndarray, " examples"],
     weights: Values,
     halves: Bool[np.ndarray, " examples"],
-    **options: float,
+    **options: Any,
 ) -> Network:
     """The mean of a network for each half, tempered by how it did on the other.
 
@@ -88,7 +88,7 @@ def cross_fitted(
         *scaling,
         np.hstack([member.inner for member in members]),
         np.concatenate([linear, *(slope / 2 * m.outer[width:] for m in members)]),
-        sum(slope / 2 * padded(m.offsets, count, 0) for m in members),
+        slope * np.mean([padded(m.offsets, count, 0) for m in members], axis=0),
         np.array(ceiling),
         np.array(slope),
     )
@@ -180,7 +180,8 @@ def fit_network(
         inner, outer, offsets, (rise,) = np.split(flat, bounds[:-1])
         inner = whiten @ inner.reshape(width, _HIDDEN)
         outer = np.append(whiten @ outer[:width], outer[width:])
-        return Network(*start[:2], inner, outer, offsets, np.array(ceiling + rise))
+        limit = np.array(ceiling + rise)
+        return Network(start.centres, start.scales, inner, outer, offsets, limit)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         network = unpacked(flat)

@@ -12,6 +12,7 @@ from jaxkg.reports.tables import Table, printable
 _SHOWN, _SEARCHED, _OF_ONE_RELATION = 12, 300, 3
 _MOST_ASKED = 5  # Relations that get tables of their own.
 _MOST_AUDITED = 100_000  # Facts. More would take minutes.
+_DOUBTFUL = 0.9
 _LONGEST_NAME = 50
 
 
@@ -59,13 +60,14 @@ def _errors(run: Any, relation: str | None) -> Table:
     rows = [
         _fact(row)
         | {
-            "Chance": _percent(row),
+            "Right": _percent(row),
             "Likelier": _name(row, "suggestion"),
             "Why": row["reason"],
         }
         for row in found
+        if row["probability"] < _DOUBTFUL
     ]
-    return Table(title, rows, found.note)
+    return Table(title, rows, found.note if rows else "No fact is in much doubt.")
 
 
 def _rules(run: Any, relation: str | None) -> Table:
