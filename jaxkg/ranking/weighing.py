@@ -163,8 +163,10 @@ def fit_network(
     from scipy import optimize
 
     features, width = inputs.features, inputs.features.shape[1] + 1
+    centres, scales = scaling or _scaling(features)
     start = Network(
-        *(scaling or _scaling(features)),
+        centres,
+        scales,
         np.random.default_rng(0).normal(0, width**-0.5, (width, _HIDDEN)),
         np.zeros(width + _HIDDEN),
         np.zeros(inputs.relations.max() + 1),
