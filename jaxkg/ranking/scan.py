@@ -55,7 +55,7 @@ def batch_rows(queries: int, most: int) -> int:
 
 def selected(k: int, queries: int) -> int:
     """How many best answers to select, from a ladder so that few `k` are compiled."""
-    return rounded_up(k, 16) if queries <= FEW_QUERIES else 2 ** int(k - 1).bit_length()
+    return rounded_up(k, 32) if queries <= FEW_QUERIES else 2 ** int(k - 1).bit_length()
 
 
 def query_batches(

@@ -14,7 +14,7 @@ from jaxkg.server.batches import NO_HEADER
 from jaxkg.server.schema import MOST_TOP
 
 # One of each size that batches of queries, and their numbers of answers, are padded to.
-_BATCHES, _TOPS = (1, 4, 16, 64, 65, 257), (16, 64, 256, MOST_TOP)
+_BATCHES, _TOPS = (1, 4, 16, 64, 65, 257), (32, 128, 512, MOST_TOP)
 
 
 def warm_up(run: LinkRun) -> None:
