@@ -52,6 +52,7 @@ def test_a_curators_decisions_reach_a_new_run(page, client, run, tmp_path):
     page.reload()
     expect(page.locator(".stamp")).to_have_text(["Accepted", "Rejected"])
     offered = client.rows("predict", head="drug11", relation="binds")
+    offered += client.rows("predict", tail="drug11", relation="binds")
     good, bad = triples(sorted(offered, key=lambda row: -row["probability"])[:2])
 
     page.set_viewport_size({"width": 360, "height": 700})
