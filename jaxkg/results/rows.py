@@ -86,17 +86,27 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
 
     def _render(self, rows: "Rows", style: str) -> str:
         schema = self._table.schema
+        # Sentences would make a terminal's table too wide, so they go under their row.
+        below = [n for n in schema.names if n.startswith("evidence_")]
+        below *= style == "simple"
+        fields = [field for field in schema if field.name not in below]
         numeric = [
-            pa.types.is_floating(f.type) or pa.types.is_integer(f.type) for f in schema
+            pa.types.is_floating(f.type) or pa.types.is_integer(f.type) for f in fields
         ]
         # Cells are formatted here, so that a label such as 007 stays as it is.
         table = tabulate(
-            [[_cell(value) for value in row.values()] for row in rows],
-            schema.names,
+            [[_cell(row[field.name]) for field in fields] for row in rows],
+            [field.name for field in fields],
             style,
             disable_numparse=True,
             colalign=["right" if n else "left" for n in numeric] if rows else None,
         )
+        if below:
+            lines = table.split("\n")
+            for place, row in enumerate(rows, 2):
+                reasons = (reason for name in below for reason in row[name] or ())
+                lines[place] += "".join(f"\n  - {_cell(text)}" for text in reasons)
+            table = "\n".join(lines)
         rest = len(self) - len(rows)
         return f"{table}\n... and {rest:,} more rows" if rest else str(table)
 

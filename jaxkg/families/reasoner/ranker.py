@@ -13,7 +13,6 @@ from jaxkg.families.reasoner.popularity import Popularity
 from jaxkg.families.reasoner.reasons import Wording
 from jaxkg.graph.index import Graph
 from jaxkg.graph.ragged import Ids, expand, places_in_runs
-from jaxkg.graph.signed import query_keys
 from jaxkg.progress import bar
 from jaxkg.ranking.ranker import Filter, Queries, Questions, Ranker, Ranks, Reason
 from jaxkg.ranking.scan import require_finite
@@ -84,7 +83,8 @@ class Reasoner:
         return scores, ids
 
     def _top(self, queries: Queries, k: int, filter: Filter) -> tuple[Any, Any]:
-        pools, members, admitted = self._ordered(queries, filter)
+        asked = np.column_stack([queries, np.full(len(queries), -1)])
+        pools, members, admitted = self._ordered(asked, filter)
         scores, ids = np.where(admitted, members.mean(axis=0), -np.inf), pools.ids
         floor = np.min(scores, axis=1, where=admitted, initial=0, keepdims=True)
         if filter.known is None:
@@ -123,29 +123,29 @@ class Reasoner:
     def ranks(
         self, questions: Questions, filter: Filter, *, batch_size: int = 512
     ) -> Ranks:
-        keys = query_keys(questions)
-        _, firsts, owners = np.unique(keys, return_index=True, return_inverse=True)
+        # A known fact's rivals are counted with it hidden too.
+        hiding = self.describer.hiding(questions)
+        asked, owners = np.unique(hiding, axis=0, return_inverse=True)
         order = np.argsort(owners, kind="stable")
         ranks = np.zeros((2, len(questions)), np.int64)
         outside = np.zeros(len(questions), bool)
-        with bar("Reasoning", len(firsts), "query") as progress:
-            for part in _batches(len(firsts)):
+        with bar("Reasoning", len(asked), "query") as progress:
+            for part in _batches(len(asked)):
                 bounds = np.searchsorted(owners[order], [part.start, part.stop])
                 own = order[slice(*bounds)]
-                queries, rows = questions[firsts[part], :2], owners[own] - part.start
                 ranks[:, own], outside[own] = self._ranks(
-                    queries, rows, questions[own], filter
+                    asked[part], owners[own] - part.start, questions[own], filter
                 )
-                progress.update(len(queries))
+                progress.update(len(asked[part]))
         behind = self._first.ranks(questions[outside], filter, batch_size=batch_size)
         ranks[:, outside] = np.maximum(0, ranks[:, outside] + behind)
         return Ranks(*ranks)
 
     def _ranks(
-        self, queries: Queries, rows: Ids, questions: Questions, filter: Filter
+        self, asked: Questions, rows: Ids, questions: Questions, filter: Filter
     ) -> tuple[Any, Any]:
         """For an answer outside the pool, what to add to the first stage's counts."""
-        pools, members, admitted = self._ordered(queries, filter)
+        pools, members, admitted = self._ordered(asked, filter)
         scores = members.mean(axis=0)[rows]
         if self.validated is not None:
             seen = np.flatnonzero(self.validated.contains(*questions.T))
@@ -180,12 +180,11 @@ class Reasoner:
             )
         ]
 
-    def _ordered(self, queries: Queries, filter: Filter) -> tuple[Pools, Any, Any]:
+    def _ordered(self, asked: Questions, filter: Filter) -> tuple[Pools, Any, Any]:
         """The pools, every member's scores, and which candidates compete."""
-        asked = np.column_stack([queries, np.full(len(queries), -1)])
         pools = self.describer.pools(asked, filter.allowed)
-        admitted = filter.admits(queries[:, :1], queries[:, 1:], pools.ids)
-        return pools, self._weigh(pools, queries), admitted & (pools.ids >= 0)
+        admitted = filter.admits(asked[:, :1], asked[:, 1:2], pools.ids)
+        return pools, self._weigh(pools, asked), admitted & (pools.ids >= 0)
 
     def _weigh(self, pools: Pools, queries: Queries) -> Float[np.ndarray, "m n width"]:
         scores = weigh(self.network, pools.features, queries[:, 1])

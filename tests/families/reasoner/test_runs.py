@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxkg
+from jaxkg.families.reasoner.sources import evidence_of
 from jaxkg.ranking.ranker import Filter
 from tests.tiny_bert import write_tiny_bert
 
@@ -108,6 +109,25 @@ def test_rules_and_reasons_give_counts_and_facts(rules, mirrored):
         rules.embed(head)
 
 
+def test_a_known_fact_ranks_as_it_would_in_a_graph_without_it(rules):
+    ranker, dataset = rules.answerer.ranker, rules.dataset
+    counts = ranker.describer
+    counts = dataclasses.replace(counts, mined=np.zeros_like(counts.mined))
+    filter = Filter(dataset.graph)
+    unmirrored = dataset.train[~dataset.graph.contains(*dataset.train.T[::-1])][:8]
+
+    def rank(fact, facts):
+        evidence = evidence_of(dataclasses.replace(dataset, train=facts), None)[0]
+        own = dataclasses.replace(counts, evidence=evidence)
+        return dataclasses.replace(ranker, describer=own).ranks(fact[None], filter).mean
+
+    known = [rank(fact, dataset.train) for fact in unmirrored]
+    absent = [rank(f, dataset.train[(dataset.train != f).any(1)]) for f in unmirrored]
+
+    assert np.median(known) > 10
+    assert np.median(known) == pytest.approx(np.median(absent), rel=0.3)
+
+
 def test_rules_answer_for_new_entities_at_once(rules, tmp_path):
     updated = rules.update(
         [("newcomer", "knows", "e107"), ("e7", "is", "e8")], tmp_path / "r"
@@ -149,3 +169,13 @@ def test_other_test_triples_change_no_score(mirrored, tmp_path):
         return [row["score"] for row in jaxkg.train(folder, preset="rules").score(held)]
 
     assert scores("many", held[70:]) == scores("few", held[70:71])
+
+
+def test_a_printed_row_has_its_reasons_beneath_it(rules, mirrored):
+    rows = rules.score(mirrored[0][-2:], evidence=True)
+
+    lines = str(rows).splitlines()
+
+    reasons = [*rows[0]["evidence_paths"], *rows[0]["evidence_peers"]]
+    assert lines[3 : 3 + len(reasons)] == [f"  - {reason}" for reason in reasons] != []
+    assert lines[3 + len(reasons)].startswith(rows[1]["head"])
