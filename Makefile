@@ -18,7 +18,7 @@ demo: install
 
 test: $(BIN)/uv
 	$(SYNC) --group test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist=loadfile --no-loadscope-reorder
 
 lint: $(BIN)/uv
 	$(SYNC) --group lint

@@ -23,6 +23,8 @@ def pytest_configure(config):
             )
             sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"]
             sys.dont_write_bytecode = False
+    # Compiling takes far longer here than running.
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -59,14 +61,3 @@ def cube_run(cube_folder, tmp_path_factory):
     from tests.small_graph import train_run
 
     return train_run(cube_folder, tmp_path_factory.mktemp("runs") / "cube")
-
-
-@pytest.fixture(scope="module")
-def quick_compilation():
-    """Compiling takes far longer here than running."""
-    import jax
-
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()  # Other tests compare bits.

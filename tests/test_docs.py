@@ -111,7 +111,7 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def shrinking(files, quick_compilation, monkeypatch):
+def shrinking(files, monkeypatch):
     write_inputs, sweep = RunFolder.write_inputs, jaxkg.sweep
 
     def write_shrunk(folder, settings, data):

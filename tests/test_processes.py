@@ -11,7 +11,6 @@ import pytest
 
 import jaxkg
 from tests import small_graph as cube
-from tests.cloud.conftest import HASTY
 
 HOST_SIDE = """
 import importlib, os, pkgutil, sys
@@ -75,7 +74,7 @@ def test_sigterm_saves_a_checkpoint_that_the_next_run_resumes(
 ):
     endless = {"train.epochs": 10**6, "train.patience": 10**6}
     command = [sys.executable, "-m", "jaxkg", "train", cube_folder, "--out=run"]
-    environment = os.environ | HASTY | {"JAXKG_CACHE": str(tmp_path / "cache")}
+    environment = os.environ | {"JAXKG_CACHE": str(tmp_path / "cache")}
     del environment["JAX_COMPILATION_CACHE_DIR"]
     with subprocess.Popen(
         [*command, *cube.plain_flags(endless)],

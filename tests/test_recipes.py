@@ -59,9 +59,6 @@ def resolved(path):
     return preset, Settings().updated(read_preset(preset) | given)
 
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
-
-
 @pytest.fixture(scope="module")
 def stepped(tmp_path_factory):
     """Trains shrunk settings for a step."""

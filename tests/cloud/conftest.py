@@ -1,4 +1,3 @@
-import os
 import socket
 import subprocess
 import sys
@@ -7,8 +6,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-# These tiny programs take far longer to optimise than to run.
-HASTY = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
 
 
 def free_address():
@@ -20,16 +17,11 @@ def free_address():
 def start():
     """Starts Python with some arguments. Whatever is left running is killed."""
     started = []
-    hasty = os.environ | HASTY
 
-    def start(*arguments, same_bits=False):
+    def start(*arguments):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         command = [sys.executable, *map(str, arguments)]
-        started.append(
-            subprocess.Popen(
-                command, cwd=ROOT, env=None if same_bits else hasty, **pipes
-            )
-        )
+        started.append(subprocess.Popen(command, cwd=ROOT, **pipes))
         return started[-1]
 
     yield start

@@ -18,7 +18,7 @@ from jaxkg.cli.flags import parse
 from jaxkg.cli.main import COMMANDS
 from jaxkg.training import room
 from tests import small_graph as cube
-from tests.cloud.conftest import HASTY, ROOT, free_address
+from tests.cloud.conftest import ROOT, free_address
 from tests.runs.test_reproducibility import interrupt
 
 ARGUMENTS = ["train", "my facts.tsv", "--data.delimiter=;", "--out=$HOME/it's *"]
@@ -172,7 +172,7 @@ def launched(tmp_path, program, *arguments):
     return subprocess.Popen(
         [ROOT / "launch/local.sh", "2", *arguments],
         cwd=tmp_path,
-        env=os.environ | HASTY | variables,
+        env=os.environ | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

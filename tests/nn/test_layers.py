@@ -52,9 +52,6 @@ KEPT = np.delete(TRIPLES, [0, 7, 11, 20], axis=0)
 ROOM = Tiling.holding(2 * len(TRIPLES) + len(SIMILAR), GRAPH.type_count)
 
 close = functools.partial(np.testing.assert_allclose, rtol=2e-4, atol=2e-4)
-quick_jit = functools.partial(
-    jax.jit, compiler_options={"xla_backend_optimization_level": 0}
-)
 
 
 def whole(graph):
@@ -106,7 +103,7 @@ class Case:
             statistics = nnx.state(encoder, nnx.BatchStat)
             return jnp.sum(jnp.sin(nodes)), (nodes, relations, statistics)
 
-        @quick_jit
+        @jax.jit
         def run(inputs, edges):
             if mode == "eval":
                 return loss(inputs, edges)[1]

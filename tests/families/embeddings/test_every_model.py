@@ -56,8 +56,6 @@ WITHOUT_SYMCL = [
 ]
 RUNS = [(0.05, *run) for run in WITH_SYMCL] + [(0, *run) for run in WITHOUT_SYMCL]
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
-
 
 def settings_for(symcl, scorer, regime, encoder, sampling, further=()):
     sampled = {"train.negatives": 12} if regime in ("shared", "sampled") else {}

@@ -17,7 +17,6 @@ from tests import small_graph
 from tests.tiny_bert import write_tiny_bert
 
 CONFIGS = Path(__file__).parents[3] / "configs"
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 TINY = {
     "model.dim": 8,
     "model.channels": 2,

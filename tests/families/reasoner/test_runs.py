@@ -8,7 +8,6 @@ from jaxkg.families.reasoner.sources import evidence_of
 from jaxkg.ranking.ranker import Filter
 from tests.tiny_bert import write_tiny_bert
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 TINY = {
     "model.dim": 8,
     "train.epochs": 1,
