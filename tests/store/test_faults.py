@@ -49,7 +49,6 @@ def test_a_killed_run_ends_with_the_same_bits(
             cube_folder,
             f"--out={tmp_path}",
             *flags,
-            same_bits=True,
         )
         read_until(process, epoch)
         process.kill()
