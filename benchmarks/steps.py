@@ -55,7 +55,15 @@ MODELS = {
     | {"graph.encoder": "rgcn", "model.dim": 100, "graph.blocks": 20},
     "CompGCN": KVSALL | WHOLE | {"graph.encoder": "compgcn"},
 }
-DEFAULT = read_preset("complex") | {"train.penalty_weight": 0.05}
+# The vectors that `hybrid` chooses for FB15k-237 on a CPU.
+DEFAULT = read_preset("hybrid") | {
+    "model.paths": False,
+    "model.dim": 256,
+    "train.batch_size": 1024,
+    "train.regime": "shared",
+    "train.negatives": 1024,
+    "train.penalty_weight": 0.05,
+}
 SYMCL = {"symcl.weight": 0.01, "symcl.hops": 3, "symcl.positives": 100}
 
 
@@ -84,6 +92,7 @@ ROWS = [
         ours="ours.time_ranking",
     ),
     Row("torch", "ComplEx", COMPLEX, "Compiled PyTorch", "compiled_torch.time_steps"),
+    Row("torch", "The default", DEFAULT, "Compiled PyTorch", "shared_torch.time_steps"),
     Row("floor", "ComplEx", COMPLEX, "Its bare products", "ours.time_products"),
     Row(
         "floor",
