@@ -111,12 +111,14 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def shrinking(files, monkeypatch):
+def shrinking(files, page, monkeypatch):
     write_inputs, sweep = RunFolder.write_inputs, jaxkg.sweep
 
     def write_shrunk(folder, settings, data):
         assert not settings.text.model, "It would download one. Add it to ELSEWHERE."
         changes = {} if settings.classifier.method else SHRUNK
+        if settings.model.scorer == "complex" and page.name != "reasoner.md":
+            changes = changes | {"model.paths": False}  # It cannot be cut down.
         write_inputs(folder, settings.updated(changes), data)
 
     def small_sweep(*arguments, search=0, **options):

@@ -16,7 +16,7 @@ from jaxkg.graph.signed import query_keys
 from jaxkg.nn.products import unit
 from jaxkg.progress import bar
 from jaxkg.ranking import scan
-from jaxkg.ranking.excluded import Excluded, rounded_up
+from jaxkg.ranking.excluded import Excluded
 from jaxkg.ranking.ranker import Filter, Queries, Questions, Ranks
 
 _MOST_ANSWERS = 32  # A query with more is scored again, which bounds a batch's memory.
@@ -45,7 +45,7 @@ class ScanRanker:
 
     def score(self, questions: Questions) -> Float[np.ndarray, " questions"]:
         most = 1024 if jax.default_backend() == "cpu" else 8192
-        size = min(most, rounded_up(len(questions), 64))
+        size = most if len(questions) > most // 4 else 64  # Only two are compiled.
         rows = questions.astype(np.int32)
         parts = [
             _paired(self.scoring, padded(rows[start : start + size], size, 0))

@@ -173,7 +173,7 @@ def test_the_command_prints_json_without_loading_jax(family):
 
 def test_the_command_prints_tables_and_refuses_a_missing_file(family, capsys):
     assert run(["inspect", str(family), "--nocluster"]) == 0
-    assert "Suggested preset: complex" in capsys.readouterr().out
+    assert "Suggested preset: hybrid" in capsys.readouterr().out
     assert run(["inspect", str(family / "lost.tsv")]) == 2
     assert "lost.tsv" in capsys.readouterr().err
 

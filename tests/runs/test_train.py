@@ -82,8 +82,10 @@ def test_test_triples_steer_no_validation_and_no_weight(tmp_path):
     many, few = ([row["valid_mrr"] for row in run.history] for run in runs)
     assert many == few
     assert runs[0].metrics["valid"] == runs[1].metrics["valid"]
+    # A probability also depends on how many facts are known, so it may differ.
     triples = cube.as_labels(cube.VALID)
-    assert runs[0].score(triples) == runs[1].score(triples)
+    many, few = ([row["score"] for row in run.score(triples)] for run in runs)
+    assert many == few
 
 
 def test_the_history_and_metrics_are_on_disk(cube_run):

@@ -121,15 +121,15 @@ def test_an_interrupted_split_or_extended_sweep_equals_an_unbroken_one(swept, ca
     assert shares[-1] == unbroken
 
 
-def test_a_graph_too_large_for_paths_is_swept_without_them(tmp_path, capsys):
+def test_a_graph_of_many_relations_is_swept_with_the_reasoner(tmp_path, capsys):
     facts = [(f"a thing {n}", f"link {n}", f"an idea {n}") for n in range(8300)]
     # The trial stops at the missing model, after its settings are chosen.
     settings = {"data.columns": "1,2,3", "text.model": tmp_path / "missing"}
     with pytest.raises(jaxkg.JaxkgError, match="neither a folder"):
         jaxkg.sweep(facts, tmp_path, preset="text", seeds=1, settings=settings)
 
-    assert "Training without it" in capsys.readouterr().err
-    assert "paths = false" in (tmp_path / "base/seed-0/settings.toml").read_text()
+    assert "Training without" not in capsys.readouterr().err
+    assert "paths = true" in (tmp_path / "base/seed-0/settings.toml").read_text()
 
 
 def test_a_trial_that_another_job_holds_is_left_to_it(swept, tmp_path):

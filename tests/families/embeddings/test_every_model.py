@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import jaxkg
+from jaxkg.config.plugins import REGISTERED
 from jaxkg.config.settings import declarations
 from jaxkg.families.embeddings.family import Embeddings
 from jaxkg.nn.scorers import SCORERS
@@ -136,10 +137,7 @@ class Shifted(jaxkg.Scorer):
 def test_a_users_own_scorer(cube_folder, tmp_path):
     changes = {"model.scorer": "shifted", "model.margin": 0.5, "symcl.weight": 0.05}
     jaxkg.register_scorer("shifted", Shifted)
-    try:
-        run = cube.train_run(cube_folder, tmp_path / "run", changes)
-    finally:
-        del SCORERS["shifted"]
+    run = cube.train_run(cube_folder, tmp_path / "run", changes)
     assert run.metrics["test"]["mrr"] > 0.8
 
     run.export(tmp_path / "vectors.npz")
@@ -149,5 +147,7 @@ def test_a_users_own_scorer(cube_folder, tmp_path):
     score = run.score([("g0m0", "up", "g2m1")])[0]["score"]
     assert score == pytest.approx((head * up + 0.5 * up) @ tail, rel=1e-4)
 
+    for components in REGISTERED.values():
+        components.clear()
     with pytest.raises(jaxkg.JaxkgError, match=r"'shifted'.*register_scorer"):
         jaxkg.load(tmp_path / "run")
