@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 from absl import app, logging
-from harness import peak_gib
+from harness import JAXKG, run_cold
 
 import jaxkg
 from jaxkg.families.reasoner.counting import POOL
@@ -35,7 +35,7 @@ def milliseconds(run: LinkRun) -> float:
     return 1000 * (time.process_time() - started) / len(asked)
 
 
-def hub_run(folder: str) -> LinkRun:
+def write_hub(folder: str) -> None:
     """Everyone is a member of one hub. A tenth of them also know each other."""
     rng = np.random.default_rng(0)
     pairs = rng.integers(HUB // 10, size=(HUB // 5, 2))
@@ -44,13 +44,15 @@ def hub_run(folder: str) -> LinkRun:
     parts = np.split(rng.permutation(facts), [1000, 2000])
     for name, part in zip(("test", "valid", "train"), parts, strict=True):
         np.savetxt(f"{folder}/{name}.tsv", part, "%s")
-    return jaxkg.train(folder, settings={"model.dim": 16, "train.epochs": 1})
 
 
 def main(argv: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
-        run, gib = hub_run(folder), peak_gib()
+        write_hub(folder)
+        small = "--model.dim=16", "--train.epochs=1", f"--out={folder}/run"
+        gib = run_cold(*JAXKG, "train", folder, *small).gib
+        run = jaxkg.load(f"{folder}/run")
         print(f"The hub: {milliseconds(run):.2f} ms. Its training took {gib:.2f} GiB.")
     for path in argv[1:]:
         print(f"{path}: {milliseconds(jaxkg.load(path)):.2f} ms")

@@ -92,7 +92,9 @@ ROWS = [
         ours="ours.time_ranking",
     ),
     Row("torch", "ComplEx", COMPLEX, "Compiled PyTorch", "compiled_torch.time_steps"),
-    Row("torch", "The default", DEFAULT, "Compiled PyTorch", "shared_torch.time_steps"),
+    Row(
+        "shared", "The default", DEFAULT, "Compiled PyTorch", "shared_torch.time_steps"
+    ),
     Row("floor", "ComplEx", COMPLEX, "Its bare products", "ours.time_products"),
     Row(
         "floor",
