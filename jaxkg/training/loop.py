@@ -27,7 +27,7 @@ from jaxkg.training.room import bytes_on_device, copies_fit
 from jaxkg.training.step import Hyperparameters, Objective, State, Stepper
 
 Model = TypeVar("Model", bound=nnx.Module)
-_BLOCK_BYTES = 2**25
+_BLOCK_BYTES = 2**23
 
 
 @dataclass(frozen=True)

@@ -69,23 +69,20 @@ def learned(
 def _examples(
     sources: list[tuple[Describer, Triples]], true: Graph, rng: np.random.Generator
 ) -> Examples | None:
-    parts = [
-        part
-        for describer, facts in sources
-        for part in describer.examples(
-            rng.permutation(with_inverses(facts, true.relation_count)), true
-        )
-    ]
-    folds = np.concatenate([np.zeros(0, int), *(part.folds for part in parts)])
-    if len(folds) < _LEAST_EXAMPLES or len(np.unique(folds)) < MEMBERS:
+    # Filled in place, since joining the parts would double the memory.
+    room, count = 2 * sum(len(facts) for _, facts in sources), 0
+    columns: list[np.ndarray] = []
+    for describer, facts in sources:
+        questions = rng.permutation(with_inverses(facts, true.relation_count))
+        for part in describer.examples(questions, true):
+            columns = columns or [np.empty((room, *x.shape[1:]), x.dtype) for x in part]
+            for column, values in zip(columns, part, strict=True):
+                column[count : count + len(values)] = values
+            count += len(part.folds)
+    if count < _LEAST_EXAMPLES:
         return None
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _has_mirrors(facts: Triples) -> bool:
-    """Whether any pair of entities is linked in both directions."""
-    heads, _, tails = facts.T.astype(np.int64)
-    return bool(np.isin(heads << 32 | tails, tails << 32 | heads).any())
+    examples = Examples(*columns).take(slice(count))
+    return examples if len(np.unique(examples.folds)) == MEMBERS else None
 
 
 def _helps(network: Network, examples: Examples) -> bool:
