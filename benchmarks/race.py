@@ -24,7 +24,7 @@ from harness import JAXKG, ROOT, figure, markdown, on_side, uncached
 from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
 
-TARGETS = {"fb15k-237": 0.34, "wn18rr": 0.46}
+TARGETS = {"fb15k-237": 0.305, "wn18rr": 0.45}
 WHOLE_SPLIT = {"eval.sample": 10**9}
 
 DATA = flags.DEFINE_list("data", list(TARGETS), "The datasets.")

@@ -127,8 +127,8 @@ def shrinking(files, page, monkeypatch):
     monkeypatch.setenv("JAXKG_DATA", str(files / "benchmarks"))
     monkeypatch.setattr(RunFolder, "write_inputs", write_shrunk)
     monkeypatch.setattr(jaxkg, "sweep", small_sweep)
-    monkeypatch.setattr("jaxkg.reports.embedding_map._MOST_POINTS", 8)
-    monkeypatch.setattr("jaxkg.reports.samples._HEADS", 1)
+    monkeypatch.setattr("jaxkg.reports.embedding_map.MOST_POINTS", 8)
+    monkeypatch.setattr("jaxkg.reports.samples.HEADS", 1)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +169,7 @@ def test_a_pages_examples_run(page, workplace, provide_runs, monkeypatch):
                     command = main.COMMANDS[words[0]]
                     command = dataclasses.replace(command, run=check_arguments)
                     patch.setitem(main.COMMANDS, words[0], command)
-                    patch.setattr(main, "_joined", lambda flags: patch.context())
+                    patch.setattr(main, "joined", lambda flags: patch.context())
                 assert main.run(words) == 0, code
 
 

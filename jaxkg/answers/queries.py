@@ -11,7 +11,7 @@ from jaxkg.errors import JaxkgError
 from jaxkg.graph.ragged import Ids, places_in_runs
 from jaxkg.progress import bar
 
-_ROWS_AT_ONCE = 2**16
+ROWS_AT_ONCE = 2**16
 
 
 def require_one_blank(queries: Triples, where: Callable[[int], str]) -> None:
@@ -53,7 +53,7 @@ def answered(search: Search, queries: Triples, top: int | Ids) -> Found:
 
 def in_parts(count: int, top: int) -> Iterator[slice]:
     """Cuts queries into runs whose answers fit in memory, and shows the progress."""
-    size = 2 ** int(np.log2(max(1, _ROWS_AT_ONCE // top)))
+    size = 2 ** int(np.log2(max(1, ROWS_AT_ONCE // top)))
     with bar("Answering", count, "query") as progress:
         for start in range(0, count, size):
             yield slice(start, start + size)

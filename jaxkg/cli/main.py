@@ -86,12 +86,12 @@ def _dispatch(argv: list[str]) -> None:
         if extra < least or (extra > 1 and last != "..."):
             raise JaxkgError(usage(name, command))
         is_alone = joining in ({}, {"cluster": False})
-        with contextlib.nullcontext() if is_alone else _joined(joining):
+        with contextlib.nullcontext() if is_alone else joined(joining):
             command.run(*arguments, **options)
 
 
 @contextlib.contextmanager
-def _joined(flags: dict) -> Iterator[None]:
+def joined(flags: dict) -> Iterator[None]:
     """Runs as one of a job's processes, which must not outlive a failure."""
     from jaxkg import cluster
 

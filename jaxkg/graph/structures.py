@@ -20,7 +20,7 @@ from jaxkg.graph.index import Graph
 # A product that needs more multiplications than this is estimated from a sample.
 _EXACT_WORK = 300_000_000
 _SAMPLE_SHARE = 1 / 6  # Of that work.
-_BLOCK_WORK = 10_000_000
+BLOCK_WORK = 10_000_000
 _EXAMPLE_TRIES = 2000
 
 
@@ -130,7 +130,7 @@ def _squared_norm(left: Any, right: Any, work: int) -> Count:
     rows, costs, chances = rows[taken], costs[taken], chances[taken]
 
     crossed = -own[rows]
-    cuts = np.flatnonzero(np.diff(np.cumsum(costs) // _BLOCK_WORK, prepend=-1))
+    cuts = np.flatnonzero(np.diff(np.cumsum(costs) // BLOCK_WORK, prepend=-1))
     for start, stop in itertools.pairwise([*cuts, len(rows)]):
         product = left[rows[start:stop]] @ right
         product.data **= 2

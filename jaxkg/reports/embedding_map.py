@@ -14,7 +14,7 @@ from jaxkg.reports.plots import COLOURS
 from jaxkg.reports.tables import printable
 from jaxkg.runs.class_run import ClassRun
 
-_MOST_POINTS, _LEAST_POINTS, _MOST_LABELS = 800, 4, 40
+MOST_POINTS, _LEAST_POINTS, _MOST_LABELS = 800, 4, 40
 _SIZE, _MARGIN = np.array([960, 560]), np.array([20, 20])
 _GREY = "#b8b8b8"
 
@@ -79,7 +79,7 @@ def _best_connected(run: Any) -> tuple[np.ndarray, Any, list[str], str]:
     dataset = run.dataset
     entities = dataset.entities
     ids = np.argsort(-degrees(dataset.train, len(entities)), kind="stable")
-    ids = ids[:_MOST_POINTS]
+    ids = ids[:MOST_POINTS]
     if entities.types is not None:
         by = "type"
         groups = [kind or "no type" for kind in Vocabulary(entities.types).take(ids)]
@@ -103,7 +103,7 @@ def _roles(dataset: Dataset, ids: Int[np.ndarray, " points"]) -> list[str]:
 
 def _labelled(run: ClassRun) -> tuple[np.ndarray, Any, list[str], str]:
     examples = run.data.with_edges(np.concatenate([run.data.train, run.data.test]))
-    examples = np.random.default_rng(0).permutation(examples)[:_MOST_POINTS]
+    examples = np.random.default_rng(0).permutation(examples)[:MOST_POINTS]
     ids, classes = examples[np.argsort(examples[:, 0])].T
     vectors, known = run.method.features(run.model, ids)
     groups = run.data.classes.take(classes[known])

@@ -35,7 +35,7 @@ from jaxkg.store.snapshot import Snapshot
 from jaxkg.sweeps.folder import SweepFolder
 from jaxkg.sweeps.results import SweepResults
 
-_MOST_DETAILED = 6
+MOST_DETAILED = 6
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,8 +72,8 @@ def report(*runs: Any, out: str | os.PathLike[str] | None = None) -> Page:
     inspections = [one for one in subjects if isinstance(one, Inspection)]
     entries = _entries(one for one in subjects if not isinstance(one, Result))
     detailed = entries
-    if len(entries) > _MOST_DETAILED:
-        detailed = sorted(entries, key=_validation_score, reverse=True)[:_MOST_DETAILED]
+    if len(entries) > MOST_DETAILED:
+        detailed = sorted(entries, key=_validation_score, reverse=True)[:MOST_DETAILED]
     graphs: dict[Any, _Graph] = {}
     best, found = max(detailed, key=_validation_score, default=None), None
     for entry in detailed:

@@ -9,7 +9,7 @@ from jaxkg.reports.tables import Table, headed, printable
 from jaxkg.results.rows import Rows
 from jaxkg.runs.class_run import ClassRun
 
-_RELATIONS, _HEADS, _TOP, _ENTITIES = 8, 25, 3, 12
+_RELATIONS, HEADS, _TOP, _ENTITIES = 8, 25, 3, 12
 _LONGEST_NAME = 50
 # Entities × queries. A huge graph gets fewer heads, so that its report stays quick.
 _MOST_SCORES = 20_000_000
@@ -22,7 +22,7 @@ def sample_answers(run: Any) -> Table:
 def _links(run: Any) -> Table:
     entities, relations = run.dataset.entities, run.dataset.relations
     facts, random = run.dataset.known, np.random.default_rng(0)
-    tries = np.clip(_MOST_SCORES // (_RELATIONS * len(entities)), 1, _HEADS)
+    tries = np.clip(_MOST_SCORES // (_RELATIONS * len(entities)), 1, HEADS)
     present, sizes = np.unique(facts[:, 1], return_counts=True)
     rows = []
     for relation in present[np.argsort(-sizes, kind="stable")][:_RELATIONS]:

@@ -101,7 +101,7 @@ def fit(
     Returns the model of the best validation, or the last one if there was none.
     Given a function that makes the model, a resumed fit never holds two of them.
     """
-    trainer = _Trainer(model, task, plan, checkpoints)
+    trainer = Trainer(model, task, plan, checkpoints)
     history = trainer.history
     with (
         deferred_interrupts() as interrupts,
@@ -128,7 +128,7 @@ def fit(
     return trainer.best_model(), history
 
 
-class _Trainer(Generic[Model]):
+class Trainer(Generic[Model]):
     state: State
     best: Any  # The best parameters and buffers, unless they are only on disk.
 

@@ -134,7 +134,7 @@ def test_names_stand_beside_ids_and_can_be_asked_by(run):
 def test_queries_stream_in_order_and_equal_single_ones(
     run, tmp_path, monkeypatch, command
 ):
-    monkeypatch.setattr(queries, "_ROWS_AT_ONCE", 10)
+    monkeypatch.setattr(queries, "ROWS_AT_ONCE", 10)
     asked = [
         ("drug01", "treats", "?"),
         ("drug01", "?", "gene33"),

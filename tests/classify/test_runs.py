@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import jaxkg
 from jaxkg.cli.main import run as command
-from jaxkg.training import loop
+from jaxkg.store.history import History
 
 
 @pytest.fixture
@@ -63,15 +64,14 @@ def test_symcl_aligns_and_a_resumed_run_is_the_same(train, tmp_path, monkeypatch
     assert strong.history[-1]["symcl_cosine"] > weak.history[-1]["symcl_cosine"] + 0.1
 
     settings = {"symcl__weight": 5.0, "out": tmp_path / "run"}
-    end_epoch = loop._Trainer._end_epoch
+    add = History.add
 
-    def interrupt(trainer):
-        end_epoch(trainer)
-        if trainer.history.step == 20:
-            trainer.save()
-            raise KeyboardInterrupt
+    def interrupt(history, *measured):
+        add(history, *measured)
+        if history.step == 20:
+            signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(loop._Trainer, "_end_epoch", interrupt)
+    monkeypatch.setattr(History, "add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train("rgcn-classifier", **settings)
     # Starting afresh would be interrupted again.
@@ -134,7 +134,9 @@ def test_the_command_line_from_files_to_class_names(school, write, tmp_path, cap
 
 def test_a_link_run_refuses_to_classify(school):
     tiny = {"model.dim": 4, "train.max_steps": 1, "data.holdout": 0, "symcl.weight": 0}
-    run = jaxkg.train(school.facts, settings=tiny | {"train.penalty_weight": 0})
+    run = jaxkg.train(
+        school.facts, preset="complex", settings=tiny | {"train.penalty_weight": 0}
+    )
     with pytest.raises(jaxkg.JaxkgError, match="predicts links"):
         run.classify()
 

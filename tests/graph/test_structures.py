@@ -34,7 +34,7 @@ def listed_walks(triples, hops):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_counts_match_a_list_of_every_walk(seed, monkeypatch):
-    monkeypatch.setattr(structures, "_BLOCK_WORK", 20)
+    monkeypatch.setattr(structures, "BLOCK_WORK", 20)
     triples = random_graph(seed, triples=1 + 2 * seed)
 
     counts = Structures(Graph(triples, 8, 4)).counts()

@@ -34,7 +34,7 @@ assert_close = functools.partial(np.testing.assert_allclose, rtol=2e-4, atol=2e-
 @pytest.fixture
 def small_steps(monkeypatch):
     """Steps of 3 columns, which divide neither 7 nor 11."""
-    monkeypatch.setattr(pairs, "_columns", lambda queries, chosen: 3)
+    monkeypatch.setattr(pairs, "block_width", lambda queries, chosen: 3)
 
 
 def normal(seed, *shape):

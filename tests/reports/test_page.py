@@ -75,7 +75,7 @@ def test_charts_draw_any_label_as_it_is():
 def test_a_folder_lists_every_run_and_details_the_best_on_validation(
     cube_run, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(page, "_MOST_DETAILED", 2)
+    monkeypatch.setattr(page, "MOST_DETAILED", 2)
     for name, valid, test in (("a", 0.1, 0.91), ("b", 0.3, 0.82), ("c", 0.2, 0.73)):
         folder = shutil.copytree(cube_run.path, tmp_path / "many" / name / "seed")
         metrics = json.loads((folder / "metrics.json").read_text())

@@ -202,14 +202,14 @@ def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         saves = []
 
-        def save_twice(trainer, save=loop._Trainer.save):
+        def save_twice(trainer, save=loop.Trainer.save):
             if len(saves) < 2:
                 saves.append(save(trainer))
             elif len(saves) == 2:
                 saves.append(None)
                 raise KeyboardInterrupt
 
-        patch.setattr(loop._Trainer, "save", save_twice)
+        patch.setattr(loop.Trainer, "save", save_twice)
         patch.setattr(tower_setup, "chunk_count", lambda *_: 2)
         with pytest.raises(KeyboardInterrupt):
             train("resumed")

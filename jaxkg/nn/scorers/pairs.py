@@ -37,7 +37,7 @@ def sum_pairs(
         parts = [jnp.take(rows, i, axis=0, mode="clip") for i in _part_ids(table, ids)]
         return jnp.sum(term(*query_parts, *parts), axis=-1)
 
-    sums = jax.lax.map(step, _in_steps(chosen, _columns(queries, chosen)))
+    sums = jax.lax.map(step, _in_steps(chosen, block_width(queries, chosen)))
     return sums.reshape(-1, len(queries))[: chosen.shape[1]].T
 
 
@@ -51,7 +51,7 @@ def _backward(
     queries, table, chosen = arguments
     rows, query_parts = _flat(table), jnp.unstack(queries, axis=1)
     on_cpu = jax.default_backend() == "cpu"
-    columns = _columns(queries, chosen)
+    columns = block_width(queries, chosen)
     columns = min(columns, UNROLLED_COLUMNS) if on_cpu else columns
 
     def step(totals: tuple, chunk: tuple[Array, Array]) -> tuple[tuple, None]:
@@ -79,7 +79,7 @@ def _backward(
 sum_pairs.defvjp(_forward, _backward)
 
 
-def _columns(queries: Parts, chosen: Array) -> int:
+def block_width(queries: Parts, chosen: Array) -> int:
     step = CPU_STEP if jax.default_backend() == "cpu" else ACCELERATOR_STEP
     if len(chosen) > 1:
         step //= 4  # Each pair's candidate, and its gradient, take room too.
