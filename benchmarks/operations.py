@@ -161,7 +161,8 @@ def steps(data: str, work: Path, fact: list[str], rounds: int) -> Measured:
     plain |= {"model.paths": False, "train.penalty_weight": 0.01}
     same = {"model.dim": 128, "train.batch_size": 1024}
     for name, settings in PRESETS.items():
-        if not (settings.classifier.method or name in ("plain", "simkgc")):
+        others = "plain", "simkgc", "comet", "rules"
+        if not (settings.classifier.method or name in others):
             settings = settings.updated(plain).defaulted(same)
             family = set_up(
                 dataset, settings, features if settings.text.model else None
