@@ -85,6 +85,12 @@ def _examples(
     return examples if len(np.unique(examples.folds)) == MEMBERS else None
 
 
+def _has_mirrors(facts: Triples) -> bool:
+    """Whether any pair of entities is linked in both directions."""
+    heads, _, tails = facts.T.astype(np.int64)
+    return bool(np.isin(heads << 32 | tails, tails << 32 | heads).any())
+
+
 def _helps(network: Network, examples: Examples) -> bool:
     before = examples.reciprocal_ranks(examples.logits).mean()
     after = examples.reciprocal_ranks(examples.unseen_scores(network)).mean()
