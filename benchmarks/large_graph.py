@@ -2,7 +2,7 @@
 
     python benchmarks/large_graph.py [--entities=50000,500000,5000000]
 
-A graph has four triples an entity. The default trains at dim 128 with SymCL until
+A graph has four triples an entity. ComplEx trains at dim 128 with SymCL until
 Ctrl-C stops it halfway. A fresh process resumes it, ranks 1,000 test triples and
 predicts. NumPy checks some of the vectors' ranks. Times are CPU seconds.
 """
@@ -27,6 +27,7 @@ from jaxkg.store.history import History
 
 ENTITIES = flags.DEFINE_list("entities", "50000,500000,5000000", "The graphs' sizes.")
 STEPS = flags.DEFINE_integer("steps", 320, "Training steps.")
+PRESET = flags.DEFINE_string("preset", "hybrid", "hybrid or complex.")
 CHECKED = 5
 
 
@@ -58,12 +59,14 @@ def check_tail_ranks(run: Any) -> None:
         assert least <= rank <= most
 
 
-def train(folder: Path, steps: int) -> Any:
+def train(folder: Path, steps: int, preset: str) -> Any:
     settings = {"model.dim": 128, "train.max_steps": steps, "symcl.weight": 0.01}
-    return jaxkg.train(folder / "data", folder / "run", settings=settings)
+    return jaxkg.train(
+        folder / "data", folder / "run", preset=preset, settings=settings
+    )
 
 
-def first_half(folder: Path, steps: int) -> dict[str, float]:
+def first_half(folder: Path, steps: int, preset: str) -> dict[str, float]:
     add, marks = History.add, []
     loading: list[float] = []
 
@@ -79,16 +82,16 @@ def first_half(folder: Path, steps: int) -> dict[str, float]:
         timed(link_data, "prepared", loading),
         contextlib.suppress(KeyboardInterrupt),
     ):
-        train(folder, steps)
+        train(folder, steps, preset)
     taken, seconds = np.diff(marks, axis=0).T
     step = 1000 * float(np.median(seconds / taken))
     return {"load, s": sum(loading), "step, ms": step, "peak, GiB": peak_gib()}
 
 
-def second_half(folder: Path, steps: int) -> dict[str, float]:
+def second_half(folder: Path, steps: int, preset: str) -> dict[str, float]:
     ranking: list[float] = []
     with timed(Evaluator, "metrics", ranking):
-        run = train(folder, steps)
+        run = train(folder, steps, preset)
     start = time.process_time()
     assert len(run.predict(head="entity_1", relation="relation_0")) == 10
     predicting, peak = time.process_time() - start, peak_gib()
@@ -102,8 +105,9 @@ def main(_: list[str]) -> None:
     for entities in map(int, ENTITIES.value):
         with tempfile.TemporaryDirectory() as scratch:
             in_fresh_process(write_graph, Path(scratch, "data"), entities)
-            measured = in_fresh_process(first_half, Path(scratch), STEPS.value)
-            measured |= in_fresh_process(second_half, Path(scratch), STEPS.value)
+            options = Path(scratch), STEPS.value, PRESET.value
+            measured = in_fresh_process(first_half, *options)
+            measured |= in_fresh_process(second_half, *options)
         rows.append({"entities": entities, **measured})
     print(tabulate(rows, "keys", floatfmt=".2f", intfmt=","))
     slower = rows[-1]["step, ms"] / rows[0]["step, ms"]

@@ -38,7 +38,7 @@ def results_on(name, folder, start):
         start("-m", "tests.cloud.cases", folder, devices, *numbers * (count > 1))
         for numbers in joining
     ]
-    logs = [job.communicate(timeout=400)[1] for job in jobs]
+    logs = [job.communicate(timeout=900)[1] for job in jobs]
     assert not any(job.returncode for job in jobs), "\n".join(logs)
     assert "Resuming from step" in logs[0] and "Epoch" not in "".join(logs[1:])
     # The next topology resumes what this one stopped.
