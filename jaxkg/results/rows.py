@@ -87,8 +87,8 @@ class Rows(HasInputs, Sequence[dict[str, Any]]):
     def _render(self, rows: "Rows", style: str) -> str:
         schema = self._table.schema
         # Sentences would make a terminal's table too wide, so they go under their row.
-        below = [n for n in schema.names if n.startswith("evidence_")]
-        below *= style == "simple"
+        is_text = style == "simple"
+        below = [n for n in schema.names if is_text and n.startswith("evidence_")]
         fields = [field for field in schema if field.name not in below]
         numeric = [
             pa.types.is_floating(f.type) or pa.types.is_integer(f.type) for f in fields

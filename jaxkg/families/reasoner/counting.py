@@ -1,20 +1,17 @@
 """What the graph says of a query's candidates, as features that name no entity."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float32, Int32
 
-from jaxkg.families.reasoner.columns import Columns
 from jaxkg.families.reasoner.compiled import Floats, kernel
+from jaxkg.families.reasoner.evidence import Evidence
 from jaxkg.families.reasoner.mining import LEAST_SUPPORT, Rules
 from jaxkg.families.reasoner.nearness import LEAST_SHARE, Nearness
 from jaxkg.families.reasoner.paths import Paths, Walker
 from jaxkg.families.reasoner.peers import Peers, Votes
-from jaxkg.families.reasoner.slots import Slots
-from jaxkg.graph.index import Graph
 from jaxkg.graph.ragged import Ids
 from jaxkg.ranking.allowed import Allowed
 from jaxkg.ranking.ranker import Questions
@@ -26,51 +23,6 @@ BY_LENGTH, PATH_COUNTS, LINKS, SLOTS, KINDS, CELLS, NEAR = 20, 25, 30, 31, 40, 4
 COUNTED = 48
 _LENGTHS = 5  # Longer paths count as this long.
 FAINT = 0.003  # A confidence well under this counts as none.
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The graph that is counted over: the facts, and edges that are only evidence.
-
-    Its entities and relations begin with those of `facts`.
-    """
-
-    facts: Graph
-    graph: Graph
-    restates: Ids  # For each signed relation, the one that it was made from, or -1.
-    columns: Columns | None = None  # Those of any keyed tables.
-
-    @functools.cached_property
-    def slots(self) -> Slots:
-        return Slots.of(self.graph)
-
-    def signed(self, relations: Ids) -> Ids:
-        """Signed relations of the facts, as `graph` numbers them."""
-        count = self.facts.relation_count
-        return relations + (relations >= count) * (self.graph.relation_count - count)
-
-    def beside(self, other: "Evidence") -> "Evidence":
-        """For mining: this graph, then the other's facts on entities of their own."""
-        count, shift = self.graph.relation_count, self.graph.entity_count
-        same = other.graph.relation_count == count
-        triples = (other.graph if same else other.facts).triples + np.array(
-            [shift, 0, shift], np.int32
-        )
-        both = np.vstack([self.graph.triples, triples])
-        graph = Graph(both, shift + other.graph.entity_count, count)
-        return Evidence(self.facts, graph, self.restates)
-
-    @functools.cached_property
-    def kinds(self) -> tuple[Any, Any, Float32[np.ndarray, " signed"]]:
-        """Entities by relations; how many have both of two relations; and each one."""
-        signed = self.signed(np.arange(2 * self.facts.relation_count))
-        holders = self.slots.holders(2 * self.graph.relation_count)[:, signed].tocsr()
-        return holders, (holders.T @ holders).tocsr(), holders.sum(axis=0)
-
-    @functools.cached_property
-    def mean_answers(self) -> Float32[np.ndarray, " signed"]:
-        sizes = np.bincount(self.facts.triples[:, 1], None, self.facts.relation_count)
-        return np.tile(sizes, 2) / np.maximum(self.kinds[2], 1)
 
 
 class Found(NamedTuple):
@@ -95,7 +47,7 @@ class Counter:
         self.peers, self._nearness = Peers(slots, evidence.restates), Nearness(slots)
         self._promise, self._column = np.zeros(size, np.float32), np.zeros(size, "i4")
         self._supports = np.zeros(len(rules.support), bool)
-        self._restates = bool(evidence.restates.max() >= 0)
+        self._has_restatements = bool(evidence.restates.max() >= 0)
         self._nominees = np.empty(size, np.int32)
 
     def find(self, entity: int, relation: int, hidden: int) -> Found:
@@ -201,7 +153,9 @@ class Counter:
         for votes, first in ((found.votes, QUERY_PEERS), (theirs, CANDIDATE_PEERS)):
             _fold_best(votes.candidates, column, votes.confidences, out, first)
         column[ids] = 0
-        if self._restates:  # A walk would reach a hidden value by its coarser ranges.
+        if (
+            self._has_restatements
+        ):  # A walk would reach a hidden value by its coarser ranges.
             return
         near = self._nearness.of(entity, found.hiding, ids.astype(np.int32))
         out[: len(ids), NEAR] = near[1:4].sum(axis=0) / LEAST_SHARE

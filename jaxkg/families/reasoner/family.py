@@ -13,7 +13,7 @@ from jaxkg.config.settings import SHARED, Settings, named, unread_outside
 from jaxkg.data.dataset import Dataset, Triples
 from jaxkg.families.base import Family
 from jaxkg.families.reasoner import learning
-from jaxkg.families.reasoner.counting import Evidence
+from jaxkg.families.reasoner.evidence import Evidence
 from jaxkg.families.reasoner.mining import Rules, mine
 from jaxkg.families.reasoner.model import Reasoned, room_for_rules
 from jaxkg.families.reasoner.network import Network
@@ -137,6 +137,7 @@ class Reasoning(Family):
             networks = kept.network.grown(count), kept.bare.grown(count)
             helps = bool(kept.helps[...])
         model = Reasoned(None, networks, helps, rules, self._room, mined, alike)
+        # Its arrays come from the host and from many devices, so all go by the host.
         return sharding.placed(jax.device_put(jax.device_get(model))).with_first(first)
 
     def _mined(self, evidence: Evidence) -> tuple[Rules, np.ndarray]:

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from jaxkg.data.arrays import strings
 from jaxkg.data.dataset import Dataset
 from jaxkg.families.reasoner.columns import Columns
-from jaxkg.families.reasoner.counting import Evidence
+from jaxkg.families.reasoner.evidence import Evidence
 from jaxkg.families.reasoner.reasons import Wording
 from jaxkg.graph.index import Graph
 from jaxkg.ranking.neighbours import nearest

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from jaxkg.families.reasoner import counting
-from jaxkg.families.reasoner.counting import Counter, Evidence
+from jaxkg.families.reasoner.counting import Counter
+from jaxkg.families.reasoner.evidence import Evidence
 from jaxkg.families.reasoner.mining import mine
 from jaxkg.families.reasoner.nearness import STEPS, Nearness
 from jaxkg.families.reasoner.paths import BUDGET, LONGEST, Walker
