@@ -15,15 +15,14 @@ def unit(vectors: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
 
 def product(left: Array, right: Array) -> Array:
     """`left @ right` with float32 sums, in the operands' own precision."""
-    if left.dtype == jnp.float32:
-        return left @ right
+    precision = None if left.dtype == jnp.float32 else "default"
     multiply = functools.partial(
-        jnp.matmul, precision="default", preferred_element_type=jnp.float32
+        jnp.matmul, precision=precision, preferred_element_type=jnp.float32
     )
     if jax.default_backend() != "cpu":
         return multiply(left, right)
-    # XLA's bfloat16 CPU kernel takes row-major operands only. Left alone, XLA folds
-    # transposes into the product, which then runs in float32 or not at all.
+    # XLA's fast CPU kernels take row-major operands only. Left alone, XLA folds
+    # transposes into the product, which then runs on a slower kernel or not at all.
     return _row_major(multiply(_row_major(left), _row_major(right)))
 
 

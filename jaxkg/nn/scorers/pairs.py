@@ -1,6 +1,6 @@
 """Sums over the coordinates of query-candidate pairs, in bounded memory.
 
-Both passes scan the candidates a few columns at a time, and the backward pass
+Both passes scan a few candidates or coordinates at a time, and the backward pass
 recomputes each term, so nothing holds a queries × candidates × width array.
 """
 
@@ -31,6 +31,8 @@ def sum_pairs(
     `term` is elementwise and closes over no array. `chosen` holds rows of `table`:
     one list for each query, or a single list for all of them.
     """
+    if len(chosen) == 1:
+        return _sum_shared(term, queries, table.at[chosen[0]].get(mode="clip"))
     rows, query_parts = _flat(table), jnp.unstack(queries, axis=1)
 
     def step(ids: Array) -> Array:
@@ -39,6 +41,21 @@ def sum_pairs(
 
     sums = jax.lax.map(step, _in_steps(chosen, block_width(queries, chosen)))
     return sums.reshape(-1, len(queries))[: chosen.shape[1]].T
+
+
+def _sum_shared(term: Term, queries: Parts, candidates: Parts) -> Array:
+    """Adds whole coordinates to all pairs, which is far quicker than summing each."""
+
+    def add(sums: Array, coordinates: tuple[Array, Array]) -> tuple[Array, None]:
+        for query_parts, parts in zip(*coordinates, strict=True):
+            sums += term(*query_parts[..., None], *parts)
+        return sums, None
+
+    both, odd = (queries.T, candidates.T), queries.shape[-1] % UNROLLED_COLUMNS
+    sums = jnp.zeros((len(queries), len(candidates)), queries.dtype)
+    sums, _ = add(sums, (both[0][:odd], both[1][:odd]))
+    steps = tuple(x[odd:].reshape(-1, UNROLLED_COLUMNS, *x.shape[1:]) for x in both)
+    return jax.lax.scan(add, sums, steps)[0]  # type: ignore[arg-type]
 
 
 def _forward(term: Term, *arguments: Array) -> tuple[Array, tuple[Array, ...]]:

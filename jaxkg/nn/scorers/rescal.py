@@ -14,6 +14,12 @@ class Rescal(Trilinear):
     def relation_dim(self) -> int:
         return self.dim**2
 
+    def init_relations(
+        self, key: Array, count: int
+    ) -> Float[Array, "count relation_dim"]:
+        # Near the identity, linked entities attract from the first step.
+        return jnp.eye(self.dim).ravel() + 0.1 * super().init_relations(key, count)
+
     def query(self, heads: Vectors, relations: Relations) -> Queries:
         matrices = relations.reshape(-1, self.dim, self.dim)
         return jnp.einsum("bi,bij->bj", heads, matrices)
