@@ -12,7 +12,7 @@ from tabulate import tabulate
 
 import jaxkg
 from jaxkg.families.reasoner import counting as c
-from jaxkg.families.reasoner.network import Examples, Network, learn, weigh
+from jaxkg.families.reasoner.network import Examples, Network, learn, members_of, weigh
 from jaxkg.graph import with_inverses
 
 _QUERIES = flags.DEFINE_integer("queries", 16_000, "The most from each split.")
@@ -49,7 +49,9 @@ def measure(folder: str) -> list[float]:
     for columns in LEFT_OUT.values():
         network = Network(2 * count, 0).with_first_stage()
         network = learn(network, blanked(valid, columns), 0)
-        scores = weigh(network, blanked(test, columns).features, test.relations)
+        scores = weigh(
+            members_of(network), blanked(test, columns).features, test.relations
+        )
         total = test.reciprocal_ranks(scores.mean(axis=0)).sum()
         figures.append(total / min(_QUERIES.value, 2 * len(dataset.test)))
     return figures

@@ -14,7 +14,7 @@ from harness import JAXKG, run_cold
 
 import jaxkg
 from jaxkg.families.reasoner.counting import POOL
-from jaxkg.families.reasoner.network import FEATURES, weigh
+from jaxkg.families.reasoner.network import FEATURES, members_of, weigh
 from jaxkg.graph import with_inverses
 from jaxkg.ranking.ranker import Filter
 from jaxkg.runs.link_run import LinkRun
@@ -31,7 +31,7 @@ def milliseconds(run: LinkRun) -> float:
     for _ in range(2):  # The first round compiles.
         started = time.process_time()
         ranker.describer.counter.count(asked, listed, POOL // 2)
-        weigh(ranker.network, features, asked[:, 1])
+        weigh(members_of(ranker.network), features, asked[:, 1])
     return 1000 * (time.process_time() - started) / len(asked)
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ def pytest_configure(config):
     os.environ["JAXKG_CACHE"] = cache.name
     if not hasattr(config, "workerinput"):  # pytest's workers inherit these.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(cache.name, "compiled"))
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(cache.name, "numba"))
         # Without bytecode, each process would spend seconds compiling JAX's source.
         if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
             os.environ.setdefault(
@@ -25,6 +27,8 @@ def pytest_configure(config):
             sys.dont_write_bytecode = False
     # Compiling takes far longer here than running.
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    if metadata.version("jaxlib").startswith("0.10."):  # Later ones drop this flag.
+        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -79,7 +79,7 @@ def _each(search: Search, queries: int, top: int) -> int:
 def _mirrors(search: Search) -> Triples:
     """The triples to offer that a fact states backwards, the likeliest kinds first."""
     mirrors = search.answerer.calibration.mirrors
-    graph = search.answerer.dataset.known_graph
+    graph = search.answerer.dataset.without_test.known_graph
     triples = mirrors.missing(graph, _LEAST_MIRROR_ODDS)
     triples = triples[search.offers(triples)]
     odds = mirrors.odds[mirrors.kinds_of(triples, graph)]

@@ -52,7 +52,7 @@ class Search:
         calibration, clues = self.answerer.calibration, self.clues
         if self.assumed.base_rate and calibration.gives_chances(self.assumed):
             return calibration.list_odds(clues, triples)
-        return calibration.log_odds(clues, triples, clues.dataset.known_graph)
+        return calibration.log_odds(clues, triples)
 
     def scored(self, triples: Triples) -> Found:
         """A row for each triple, whatever the rules say."""

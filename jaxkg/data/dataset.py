@@ -87,6 +87,8 @@ class Dataset:
     @cached_property
     def without_test(self) -> "Dataset":
         """All that may choose a setting or be learned from."""
+        if not len(self.test) and "test" not in self.negatives:
+            return self
         false = {s: rows for s, rows in self.negatives.items() if s != "test"}
         return replace(self, test=self.test[:0], negatives=false)
 

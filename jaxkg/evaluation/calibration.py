@@ -18,7 +18,6 @@ from jaxkg.data.files import counted
 from jaxkg.errors import JaxkgError
 from jaxkg.evaluation.clues import Clues, asked_backwards
 from jaxkg.evaluation.mirrors import Mirrors
-from jaxkg.graph.index import Graph
 from jaxkg.graph.signed import with_inverses
 from jaxkg.ranking.platt import Values, sigmoid
 from jaxkg.ranking.ranker import Ranker
@@ -95,12 +94,9 @@ class Calibration:
     def gives_chances(self, assumed: Assumed) -> bool:
         return (self.lines if assumed.base_rate else self.network) is not None
 
-    def log_odds(self, clues: Clues, triples: Triples, known: Graph) -> Values:
-        """`known` has the facts whose mirrors count."""
-        logits, kinds = (
-            self._logits(clues, triples),
-            self.mirrors.kinds_of(triples, known),
-        )
+    def log_odds(self, clues: Clues, triples: Triples) -> Values:
+        logits, known = self._logits(clues, triples), clues.dataset.known_graph
+        kinds = self.mirrors.kinds_of(triples, clues.dataset.without_test.known_graph)
         shifts = np.append(self.mirrors.shifts, 0)[kinds]
         ceilings = np.append(self.mirrors.ceilings, self._ceiling)[kinds]
         odds = soft_minimum(logits + shifts, ceilings)
@@ -138,7 +134,8 @@ class Calibration:
     ) -> "Calibration":
         """For the model that will answer, whose graph has mirrors of its own."""
         clues = self.clues_for(ranker, dataset, batch_size)
-        graph, lines, quality = dataset.known_graph, self.lines, self.quality
+        graph = dataset.without_test.known_graph
+        lines, quality = self.lines, self.quality
         mirrors = Mirrors.counted(graph).shifted(
             graph, lambda triples: self._logits(clues, triples), self._ceiling
         )

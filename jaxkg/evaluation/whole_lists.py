@@ -38,7 +38,7 @@ def whole_lists(
             continue
         own = dataset.train[dataset.train[:, 1] == relation]
         heads, tails = (np.bincount(own[:, n], minlength=count) + 1 for n in (0, 2))
-        odds = calibration.log_odds(clues, pairs, trained.graph)
+        odds = calibration.log_odds(clues, pairs)
         lists[dataset.relations.take([relation])[0]] = _measures(odds, truths) | {
             "pairs": len(pairs),
             "true": int(truths.sum()),

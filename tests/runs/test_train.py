@@ -74,18 +74,18 @@ def test_test_triples_steer_no_validation_and_no_weight(tmp_path):
     # These test triples answer the validation queries, so a filter would show them.
     facts = np.vstack([cube.TRAIN, cube.TEST])
     asked = (facts[:, None, :2] == cube.VALID[:, :2]).all(axis=2).any(axis=1)
+    # As many others, since calibration reads their number. They mirror the held-out.
+    mirrors = np.vstack([cube.VALID, facts])[: asked.sum(), ::-1]
     runs = [
         cube.train_run(cube.write_folder(tmp_path / name, facts[~asked], test=test))
-        for name, test in (("many", facts[asked]), ("few", facts[asked][:1]))
+        for name, test in (("answers", facts[asked]), ("mirrors", mirrors))
     ]
 
-    many, few = ([row["valid_mrr"] for row in run.history] for run in runs)
-    assert many == few
+    answers, others = ([row["valid_mrr"] for row in run.history] for run in runs)
+    assert answers == others
     assert runs[0].metrics["valid"] == runs[1].metrics["valid"]
-    # A probability also depends on how many facts are known, so it may differ.
-    triples = cube.as_labels(cube.VALID)
-    many, few = ([row["score"] for row in run.score(triples)] for run in runs)
-    assert many == few
+    answers, others = (run.score(cube.as_labels(cube.VALID)) for run in runs)
+    assert answers == others and all(row["probability"] for row in answers)
 
 
 def test_the_history_and_metrics_are_on_disk(cube_run):

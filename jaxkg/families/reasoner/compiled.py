@@ -26,7 +26,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def compiled() -> Any:
         import numba  # Slow to import, and most presets never need it.
 
-        jitted = numba.njit(function, nogil=True, error_model="numpy")
+        # With nothing allocated, there are no references to count.
+        lean: Any = {"_nrt": False, "no_cfunc_wrapper": True}
+        jitted = numba.njit(function, nogil=True, error_model="numpy", **lean)
         config: Any = numba.config
         with _compiling, contextlib.suppress(RuntimeError):  # Nowhere is writable.
             others = config.CACHE_DIR

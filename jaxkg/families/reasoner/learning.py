@@ -82,6 +82,11 @@ def _examples(
     if count < _LEAST_EXAMPLES:
         return None
     examples = Examples(*columns).take(slice(count))
+    # A small graph fills only the start of each pool.
+    width = np.flatnonzero(examples.competes.any(axis=0))[-1] // 16 * 16 + 16
+    examples = examples._replace(
+        features=examples.features[:, :width], competes=examples.competes[:, :width]
+    )
     return examples if len(np.unique(examples.folds)) == MEMBERS else None
 
 

@@ -1,5 +1,6 @@
 """The small network that weighs a candidate's features, and how it learns."""
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -8,8 +9,9 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxkg.data.arrays import blocks
 from jaxkg.families.reasoner import counting
-from jaxkg.graph.ragged import Ids, padded
+from jaxkg.graph.ragged import Ids
 from jaxkg.training.loop import Feed, Plan, Task, fit
 from jaxkg.training.optimizers import Optimizer
 from jaxkg.training.step import Hyperparameters, Measurements
@@ -24,6 +26,7 @@ _BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS, _CHECKS = 32, 3, 200, 2500, 4
 _RATE, _RELATION_PENALTY, _DECAY = 0.01, 3.0, 0.01
 _NORMALISING = 0.01
 _MOST_CHECKED = 3000
+_CACHED_ROWS = 2048  # Candidates weighed at once, so that their layers stay in cache.
 
 
 class Network(nnx.Module):
@@ -70,43 +73,37 @@ class Network(nnx.Module):
 
     def __call__(
         self,
-        features: Float[Array, "members queries candidates features"],
-        relations: Int[Array, "members queries"],
-    ) -> Float[Array, "members queries candidates"]:
-        own = jax.vmap(lambda table, ids: table[ids])(self.by_relation[...], relations)
-        biases = self.biases[...][:, None, None]
-        centred = features - 0.5 * (jnp.arange(FEATURES) < counting.COUNTED)
-        hidden = jnp.einsum("mqcf,mfh->mqch", centred, self.first[...])
-        hidden = jax.nn.relu(hidden + biases[..., :_WIDE] + own[:, :, None, :_WIDE])
-        hidden = jnp.einsum("mqch,mhn->mqcn", hidden, self.second[...])
-        hidden = jax.nn.relu(hidden + biases[..., _WIDE:])
-        skip = self.skip[...][:, None] + own[..., _WIDE:]
-        deep = jnp.sum(hidden * self.last[...][:, None, None], axis=-1)
-        return deep + jnp.sum(features * skip[:, :, None], axis=-1)
+        features: Float[Any, "queries candidates features"],
+        relations: Int[Any, " queries"],
+    ) -> Float[Any, "queries candidates"]:
+        """The scores of one member, sliced from the stack. NumPy or JAX can run it."""
+        maximum = features.__array_namespace__().maximum
+        own, biases = self.by_relation[...][relations], self.biases[...]
+        first = self.first[...]
+        # Counts are centred on a half, through the biases.
+        shift = biases[:_WIDE] - 0.5 * first[: counting.COUNTED].sum(axis=0)
+        hidden = maximum(features @ first + (shift + own[:, None, :_WIDE]), 0)
+        hidden = maximum(hidden @ self.second[...] + biases[_WIDE:], 0)
+        skip = self.skip[...] + own[:, _WIDE:]
+        return hidden @ self.last[...] + (features @ skip[..., None])[..., 0]
+
+
+def members_of(network: Network) -> list[Network]:
+    """On the host, where so small a network is quicker than compiling it."""
+    stack = jax.device_get(network)
+    return [jax.tree.map(itemgetter(member), stack) for member in range(MEMBERS)]
 
 
 def weigh(
-    network: Network, features: Float[np.ndarray, "queries pool n"], relations: Ids
+    members: list[Network],
+    features: Float[np.ndarray, "queries pool n"],
+    relations: Ids,
 ) -> Float[np.ndarray, "members queries pool"]:
-    """Every member's scores."""
-    most = 8192 // features.shape[1]
-    size = most if len(features) > most // 16 else most // 16
-    parts = [
-        _scores(
-            network,
-            padded(features[start : start + size], size, 0),
-            padded(relations[start : start + size].astype(np.int32), size, 0),
-        )
-        for start in range(0, max(1, len(features)), size)
-    ]
-    return np.concatenate(parts, axis=1)[:, : len(features)]
-
-
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _scores(network: Network, features: Array, relations: Array) -> Array:
-    inputs = features.astype(jnp.float32), relations
-    return network(*(jnp.stack([x] * MEMBERS) for x in inputs))
+    scores = np.empty((len(members), *features.shape[:2]), np.float32)
+    for rows in blocks(len(features), _CACHED_ROWS // max(1, features.shape[1])):
+        part = features[rows].astype(np.float32, copy=False)
+        scores[:, rows] = [member(part, relations[rows]) for member in members]
+    return scores
 
 
 def folds_of(queries: Int[np.ndarray, "queries n"]) -> Ids:
@@ -137,8 +134,11 @@ class Examples(NamedTuple):
 
     def unseen_scores(self, network: Network) -> Float[np.ndarray, "queries pool"]:
         """By the member that did not learn on each."""
-        scores = weigh(network, self.features, self.relations)
-        return scores[self.folds, np.arange(len(self.folds))]
+        scores = np.empty(self.competes.shape, np.float32)
+        for fold, member in enumerate(members_of(network)):
+            own = self.folds == fold
+            scores[own] = weigh([member], self.features[own], self.relations[own])[0]
+        return scores
 
 
 def learn(network: Network, examples: Examples, seed: int) -> Network:
@@ -168,7 +168,8 @@ def learn(network: Network, examples: Examples, seed: int) -> Network:
 def _objective(
     network: Network, batch: Examples, shared: None, hyper: Hyperparameters
 ) -> tuple[Float[Array, ""], Measurements]:
-    scores = network(batch.features.astype(jnp.float32), batch.relations)  # type: ignore[arg-type]
+    features = batch.features.astype(jnp.float32)
+    scores = jax.vmap(Network.__call__)(network, features, batch.relations)
     totals = jax.nn.logsumexp(jnp.where(batch.competes, scores, -1e9), axis=-1)
     own = jnp.take_along_axis(scores, batch.answers[..., None], axis=-1)[..., 0]
     # Holding the totals near zero makes a score about the log of a share.

@@ -1,5 +1,6 @@
 """The reasoner as a `Ranker` around a first stage."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxkg.families.reasoner.counting import POOL
-from jaxkg.families.reasoner.network import Network, folds_of, weigh
+from jaxkg.families.reasoner.network import Network, folds_of, members_of, weigh
 from jaxkg.families.reasoner.pools import BATCH, Describer, Pools
 from jaxkg.families.reasoner.popularity import Popularity
 from jaxkg.families.reasoner.reasons import Wording
@@ -153,7 +154,7 @@ class Reasoner:
         is_answer = pools.ids[rows] == questions[:, 2:]
         rivals, inside = admitted[rows] & ~is_answer, is_answer.any(axis=1)
         own = np.sum(scores, axis=1, where=is_answer)
-        known = self._facts.contains(*questions.T)
+        known = self._facts.contains(*questions.T) & ~inside
         own[known] = self.score(questions[known])
         inside |= known
         logit = self._first.score(questions)[:, None]
@@ -187,9 +188,13 @@ class Reasoner:
         return pools, self._weigh(pools, asked), admitted & (pools.ids >= 0)
 
     def _weigh(self, pools: Pools, queries: Queries) -> Float[np.ndarray, "m n width"]:
-        scores = weigh(self.network, pools.features, queries[:, 1])
+        scores = weigh(self._members, pools.features, queries[:, 1])
         require_finite(np.isfinite(scores))
         return scores
+
+    @functools.cached_property
+    def _members(self) -> list[Network]:
+        return members_of(self.network)
 
     @property
     def _first(self) -> Ranker:
