@@ -180,9 +180,13 @@ class Family:
         facts: Triples,
         given: Mapping[str, Any],
         freeze: bool,
+        minor: bool,
         **options: Any,
     ) -> tuple[Any, History]:
-        """Teaches `old`'s weights the `facts` that this dataset has gained."""
+        """Teaches `old`'s weights the `facts` that this dataset has gained.
+
+        A `minor` update may keep statistics of the whole graph as they were.
+        """
         raise NotImplementedError
 
     def save(self, folder: RunFolder) -> None:

@@ -68,9 +68,7 @@ def metrics_text(metrics: dict[str, Any]) -> str:
     if measured["before_refit"]:
         notes.append("Measured before the model was refitted on all the facts.")
     if measured.get("before_update"):
-        notes.append(
-            "They are the earlier run's: nothing was held out from this update."
-        )
+        notes.append("They are the earlier run's: this update was not measured again.")
     if first.get("lists"):
         notes += ["", lists_table(metrics).text()]
     return "\n".join([table, "", *notes])

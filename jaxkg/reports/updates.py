@@ -14,7 +14,7 @@ def update_text(summary: dict[str, Any]) -> str:
         return "\n".join([*lines, "The old run has no test triples to compare on."])
     lines.append(
         f"Old test MRR among the old entities: {test['mrr_before']:.4f} before, "
-        f"{test['mrr_after']:.4f} after."
+        f"{test['mrr_after']:.4f} after, on {test['count']:,} ranks."
     )
     if test["trained_on"]:
         lines.append(

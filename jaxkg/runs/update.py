@@ -24,6 +24,10 @@ from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
 from jaxkg.training.memory import naming_exhaustion
 
+# A minor update changes too few facts to move any statistic of a large graph.
+LARGE_GRAPH, _MINOR_SHARE = 50_000, 0.01
+_MINOR_COMPARED = 128  # Old test triples that it ranks before and after.
+
 
 def write_update(
     old: Any,
@@ -84,6 +88,22 @@ class _Update:
         trained_on = dataset.pooled() if self.new.refitted else dataset
         return self.old.answerer.family.over(trained_on)
 
+    @functools.cached_property
+    def _stale_facts(self) -> int:
+        """Those changed since rules, probabilities and metrics were last renewed."""
+        earlier = (self.old.last_update or {}).get("stale_facts", 0)
+        return earlier + len(self.new.facts) + self.new.removed
+
+    @functools.cached_property
+    def _is_minor(self) -> bool:
+        old, new = self.old.answerer.dataset, self.family.dataset
+        return (
+            len(old.train) > LARGE_GRAPH
+            and self._stale_facts < _MINOR_SHARE * len(old.train)
+            and len(new.relations) == len(old.relations)
+            and (len(new.valid), len(new.test)) == (len(old.valid), len(old.test))
+        )
+
     def abstract(self) -> Any:
         return self.family.abstract()
 
@@ -91,19 +111,19 @@ class _Update:
         old, facts = self.old.answerer, self.new.facts
         if not len(facts):
             return self.family.adopt(old.model, old.family), History()
-        return self.family.update(
-            old.model, old.family, facts, self.given, self.freeze, **options
-        )
+        how = self.given, self.freeze, self._is_minor
+        return self.family.update(old.model, old.family, facts, *how, **options)
 
     def measure(self, model: Any) -> dict[str, Any]:
         self._ranker, dataset = self.family.bind(model), self.family.dataset
         calibration, size = self.old.calibration, self.settings.eval.batch_size
-        if is_new := len(dataset.valid) > 0:
-            calibration = Calibrator(self._ranker, dataset, self.settings).calibration()
-        self._calibration = calibration.moved_to(
-            self._ranker, dataset, size, not is_new
-        )
-        if self.new.refitted:  # Nothing is held out, so the earlier figures stand.
+        if not self._is_minor:
+            if is_new := len(dataset.valid) > 0:
+                calibrator = Calibrator(self._ranker, dataset, self.settings)
+                calibration = calibrator.calibration()
+            calibration = calibration.moved_to(self._ranker, dataset, size, not is_new)
+        self._calibration = calibration
+        if self._is_minor or self.new.refitted:  # The earlier figures stand.
             earlier = self.old.metrics.items()
             return {name: one | {"before_update": True} for name, one in earlier}
         return self.family.evaluator.held_out_metrics(self._ranker, self._calibration)
@@ -121,6 +141,7 @@ class _Update:
             "new_entities": len(dataset.entities) - len(old.dataset.entities),
             "new_relations": len(dataset.relations) - len(old.dataset.relations),
             "frozen": self.freeze,
+            "stale_facts": self._stale_facts * self._is_minor,
             "old_test": self._before_and_after(),
         }
         self.folder.note(refitted=self.new.refitted, update=summary)
@@ -130,6 +151,8 @@ class _Update:
         old, new = self.old, self.new.dataset
         tested = old.answerer.family.evaluator.reported(old.dataset.test)
         triples = tested[new.known_graph.contains(*tested.T)]
+        if self._is_minor:
+            triples = np.random.default_rng(0).permutation(triples)[:_MINOR_COMPARED]
         if not len(triples):
             return None
 
@@ -141,7 +164,8 @@ class _Update:
 
         facts = new.known[old.dataset.has_labels_of(new.known)]
         unchanged = len(facts) == len(old.dataset.known) and not self.new.removed
-        if unchanged and not old.refitted:
+        is_stale = self._is_minor or old.metrics["test"].get("before_update")
+        if unchanged and not old.refitted and not is_stale:
             before = old.metrics["test"]["mrr"]
         else:
             with_facts = dataclasses.replace(old.dataset, withheld=facts)

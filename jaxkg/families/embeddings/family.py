@@ -30,8 +30,11 @@ from jaxkg.ranking.scan_ranker import ScanRanker
 from jaxkg.store.folder import RunFolder
 from jaxkg.store.history import History
 from jaxkg.text.stored import StoredText
-from jaxkg.training.loop import Feed, Task
+from jaxkg.training.loop import Feed, Task, fit
 from jaxkg.training.memory import announce_memory
+
+# A refit that continues takes a quarter of the epochs, at this share of the rate.
+_CONTINUED, _REFIT_SHORTER, _REFIT_RATE = ("adagrad", "linear"), 4, 0.2
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Embeddings(Family):
 
     features: Float[np.ndarray, "entities width"] | None = None
     text: StoredText | None = None
+    measured: LinkPredictor | None = None  # In a refit: the weights that it continues.
     _kept: Embedded | None = field(default=None, init=False, repr=False)
 
     @classmethod
@@ -157,9 +161,31 @@ class Embeddings(Family):
     def fit(
         self, replay: tuple[float, ...] = (), **options: Any
     ) -> tuple[Any, History]:
-        fitted = super().fit(replay, **options)
+        if self.measured is None:
+            fitted = super().fit(replay, **options)
+        else:
+            task = self.task()
+            plan, steps = self.plan(task), task.steps_per_epoch
+            steps *= -(-len(replay) // _REFIT_SHORTER)
+            plan = replace(
+                plan,
+                total_steps=min(steps, plan.total_steps),
+                learning_rate=_REFIT_RATE * plan.learning_rate,
+            )
+            fitted, self.measured = fit(self.measured, task, plan, **options), None
         del self._batches  # Evaluation needs the memory.
         return fitted
+
+    def for_refit(self, model: LinkPredictor) -> Self:
+        """A table that has little left to learn goes on from the measured weights."""
+        family, settings = super().for_refit(model), self.settings
+        continues = (
+            settings.graph.encoder == "none"
+            and (settings.train.optimizer, settings.train.schedule) == _CONTINUED
+            and settings.data.split != "entities"
+            and len(family.dataset.train) < 1.3 * len(self.dataset.train)
+        )
+        return replace(family, measured=model) if continues else family
 
     def finish(self, model: LinkPredictor) -> None:
         self.densifier.renew(model)
@@ -241,6 +267,7 @@ class Embeddings(Family):
         facts: Triples,
         given: Mapping[str, Any],
         freeze: bool,
+        minor: bool,
         **options: Any,
     ) -> tuple[Any, History]:
         return learn_new_facts(self, model, old.dataset, facts, given, freeze, options)

@@ -137,8 +137,7 @@ class Reasoning(Family):
             networks = kept.network.grown(count), kept.bare.grown(count)
             helps = bool(kept.helps[...])
         model = Reasoned(None, networks, helps, rules, self._room, mined, alike)
-        # Its arrays come from the host and from many devices, so all go by the host.
-        return sharding.placed(jax.device_put(jax.device_get(model))).with_first(first)
+        return _placed(model, first)
 
     def _mined(self, evidence: Evidence) -> tuple[Rules, np.ndarray]:
         wanted = np.zeros(len(evidence.restates), bool)
@@ -146,10 +145,8 @@ class Reasoning(Family):
         rules, mined = mine(evidence.slots, wanted, evidence.restates, self._room)
         return rules, mined[: len(self.dataset.entities)]
 
-    def _alike(self, first: Any, start: int = 0) -> Alike | None:
-        if not self.reads_text:
-            return None
-        return alike_texts(self.first.text_vectors(first), start)
+    def _alike(self, first: Any) -> Alike | None:
+        return alike_texts(self.first.text_vectors(first)) if self.reads_text else None
 
     @property
     def _room(self) -> int:
@@ -161,8 +158,10 @@ class Reasoning(Family):
         return Describer(ranker, graph, evidence, *counts)
 
     def for_refit(self, model: Reasoned) -> Self:
-        family = self.over(self.dataset.pooled())
-        return replace(family, measured=model.with_first(None))
+        first = self.first and self.first.for_refit(model.first)
+        dataset = first.dataset if first else self.dataset.pooled()
+        measured = model.with_first(None)
+        return replace(self, dataset=dataset, first=first, measured=measured)
 
     def bind(self, model: Reasoned) -> Ranker:
         dataset = self.dataset
@@ -209,11 +208,19 @@ class Reasoning(Family):
         return Reasoned(first, *kept, rules, self._room, mined, alike)
 
     def adopt_phrases(self, model: Reasoned, old: Self) -> Reasoned:
-        first, known = self.first.adopt_phrases(model.first, old.first), old.dataset
-        alike: Any = model.alike_texts(), self._alike(first, len(known.entities))
-        mined = np.pad(np.asarray(model.mined[...]), (0, len(alike[1])))
+        first = self.first.adopt_phrases(model.first, old.first)
+        return self._with_old_rules(first, model, old)
+
+    def _with_old_rules(self, first: Any, model: Reasoned, old: Self) -> Reasoned:
+        """For `old`'s graph with a few more facts or entities."""
+        known, alike = len(old.dataset.entities), model.alike_texts()
+        added = len(self.dataset.entities) - known
+        if alike is not None and added:
+            new = alike_texts(self.first.text_vectors(first), known)
+            alike = np.concatenate([alike, new])
+        mined = np.pad(np.asarray(model.mined[...]), (0, added))
         kept = (model.network, model.bare), bool(model.helps[...]), model.rules()
-        return Reasoned(first, *kept, self._room, mined, np.concatenate(alike))
+        return _placed(Reasoned(None, *kept, self._room, mined, alike), first)
 
     def update(
         self,
@@ -222,13 +229,16 @@ class Reasoning(Family):
         facts: Triples,
         given: Mapping[str, Any],
         freeze: bool,
+        minor: bool,
         **options: Any,
     ) -> tuple[Any, History]:
         first, history = None, History()
         if self.first:
             first, history = self.first.update(
-                model.first, old.first, facts, given, freeze, **options
+                model.first, old.first, facts, given, freeze, minor, **options
             )
+        if minor:
+            return self._with_old_rules(first, model, old), history
         return self._counted(first, self._alike(first), model), history
 
     def load(self, folder: RunFolder) -> Reasoned:
@@ -238,6 +248,11 @@ class Reasoning(Family):
         first = load_model(folder / "weights", self.first.abstract(), partial=True)
         aside = learning.set_aside_in_format_1(self.dataset.train)
         return self._counted(first, self._alike(first), None, aside)
+
+
+def _placed(model: Reasoned, first: Any) -> Reasoned:
+    # Its arrays come from the host and from many devices, so all go by the host.
+    return sharding.placed(jax.device_put(jax.device_get(model))).with_first(first)
 
 
 @functools.cache
