@@ -16,15 +16,12 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parent.parent
 JAXKG = (sys.executable, "-m", "jaxkg")
-IMPORTS = "import jax, flax, orbax.checkpoint"
 _PER_GIB = 2 ** (30 if sys.platform == "darwin" else 20)  # Of `ru_maxrss`.
 
 
 class Timing(NamedTuple):
     seconds: float  # Of one step, or one call.
     warm_up: float = 0.0  # What compiling and the first call add, once.
-    host: float = 0.0  # Making one batch, which a thread does beside the step.
-    rows: int = 0  # The entities that a step reads and writes.
 
 
 def summarised(rounds: Sequence[float], steps: int = 1) -> Timing:
@@ -62,7 +59,7 @@ def _call_side(name: str, *arguments: Any) -> tuple[Any, float]:
     module, function = name.split(".")
     with tempfile.TemporaryDirectory() as empty:
         os.environ |= uncached(empty)
-        side = importlib.import_module(f"sides.{module}")
+        side = importlib.import_module(f"benchmarks.sides.{module}")
         return getattr(side, function)(*arguments), peak_gib()
 
 
@@ -78,11 +75,13 @@ class Finished(NamedTuple):
     printed: bytes
 
 
-def run_cold(*command: object) -> Finished:
-    """Runs a command with nothing compiled beforehand."""
+def run_cold(*command: object, source: Path = ROOT) -> Finished:
+    """Runs a command with nothing compiled beforehand, on the jaxkg in `source`."""
     arguments = list(map(str, command))
+    paths = filter(None, [str(source), os.environ.get("PYTHONPATH")])
     with tempfile.TemporaryDirectory() as empty:
         started, cold = time.perf_counter(), os.environ | uncached(empty)
+        cold |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONSAFEPATH": "1"}
         with subprocess.Popen(arguments, stdout=subprocess.PIPE, env=cold) as process:
             printed = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
@@ -125,13 +124,13 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 9.95 else f"{value:#.2g}"
 
 
+def line(cells: Sequence[object]) -> str:
+    """A table's row, in which a float is a `figure` and None is empty."""
+    shown = (figure(c) if isinstance(c, float) else c for c in cells)
+    return f"| {' | '.join('' if c is None else str(c) for c in shown)} |"
+
+
 def markdown(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table, in which a float is a `figure` and None is empty."""
-
-    def line(cells: Sequence[object]) -> str:
-        shown = (figure(c) if isinstance(c, float) else c for c in cells)
-        return f"| {' | '.join('' if c is None else str(c) for c in shown)} |"
-
     return "\n".join([line(headers), "|---" * len(headers) + "|", *map(line, rows)])
 
 

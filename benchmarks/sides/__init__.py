@@ -1,7 +1,6 @@
-"""The sides of `steps.py` and `race.py`, each of which reads jaxkg's settings."""
+"""The sides of `steps` and `race`, each of which reads jaxkg's settings."""
 
 import time
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from jaxkg.data.loading import load_dataset
 
 # ComplEx's entities and signed relations, as jaxkg lays them out.
 Tables = tuple[np.ndarray, np.ndarray]
-_SNAPSHOTS = 14
 
 
 def read(data: str) -> Dataset:
@@ -19,21 +17,17 @@ def read(data: str) -> Dataset:
 
 
 class Course:
-    """A peer's training, which ends at some seconds from launch.
+    """A peer's training, which ends at some seconds from launch, or its first step.
 
-    It keeps the weights at even intervals, to be ranked off the peer's clock.
+    A falling rate gains most at its end, so the rate reaches zero just as time is up.
     """
 
-    def __init__(self, launched: float, seconds: float) -> None:
-        self.snapshots: list[tuple[float, Tables]] = []
+    def __init__(self, launched: float | None, seconds: float) -> None:
         self._launched, self._seconds, self._first = launched, seconds, 0.0
 
-    def stepped(self, tables: Callable[[], Tables]) -> float:
+    def stepped(self) -> float:
         """Notes a step, and gives the share of the course that is left."""
-        now = time.time() - self._launched
+        now = time.time()
         self._first = self._first or now
-        done = (now - self._first) / max(self._seconds - self._first, 1e-9)
-        if done * _SNAPSHOTS >= len(self.snapshots) + 1:
-            kept = tables()  # Waits for the device.
-            self.snapshots.append((time.time() - self._launched, kept))
-        return max(0.0, 1 - done)
+        end = (self._launched or self._first) + self._seconds
+        return max(0.0, end - now) / max(end - self._first, 1e-9)

@@ -8,14 +8,14 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import torch
-from harness import Timing, seconds_of, summarised
 from torch import Tensor
 
+from benchmarks.harness import Timing, seconds_of, summarised
+from benchmarks.sides import read
 from jaxkg.config.settings import Settings
 from jaxkg.config.training import TrainSettings
 from jaxkg.graph.signed import with_inverses
 from jaxkg.training.examples import query_weights
-from sides import Course, Tables, read
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cuda.matmul.allow_tf32 = True
@@ -107,9 +107,6 @@ class Trainer:
             self.rows.copy_(rows)
             self.run()
 
-    def weights_now(self) -> Tables:
-        return tuple(table.detach().cpu().numpy().copy() for table in self.tables)
-
 
 def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
     trainer, steps = Trainer(data, settings), 512 if DEVICE == "cuda" else 8
@@ -119,15 +116,3 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
         assert trainer.tables[1].isfinite().all()  # This also waits for the device.
 
     return summarised([seconds_of(one_round) for _ in range(rounds + 1)], steps)
-
-
-def race(
-    data: str, settings: Settings, launched: float, seconds: float
-) -> list[tuple[float, Tables]]:
-    trainer, train, left = Trainer(data, settings), settings.train, 1.0
-    course = Course(launched, seconds)
-    while left:
-        trainer.rate.fill_(left * train.learning_rate)
-        trainer.step()
-        left = course.stepped(trainer.weights_now)
-    return course.snapshots

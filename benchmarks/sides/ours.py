@@ -1,41 +1,36 @@
 """jaxkg, through the trainer and the evaluator that `jaxkg train` uses."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import Timing, seconds_of, summarised, timed
 
+from benchmarks.harness import Timing, seconds_of, summarised, timed
+from benchmarks.sides import Tables, read
+from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
 from jaxkg.families.embeddings.family import Embeddings
+from jaxkg.families.embeddings.trials import guessed_penalty_weight
 from jaxkg.graph.signed import with_inverses
 from jaxkg.nn.products import product
 from jaxkg.runs.train import LINKS
 from jaxkg.training.hardware import fastest_precision as fastest_precision
 from jaxkg.training.hardware import hardware as hardware
 from jaxkg.training.loop import fit
-from sides import Tables, read
 
 
-def set_up(dataset: Dataset, settings: Settings, features: Any = None) -> Embeddings:
-    return Embeddings(LINKS.choose(settings, dataset), dataset, features)
+def set_up(dataset: Dataset, settings: Settings) -> Embeddings:
+    return Embeddings(LINKS.choose(settings, dataset), dataset)
 
 
 def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
     steps = 4 if settings.graph.sampling == "whole" else 16
-    return time_setup(set_up(read(data), settings), rounds, steps)
-
-
-def time_setup(family: Embeddings, rounds: int, cpu_steps: int) -> Timing:
-    steps = cpu_steps if jax.default_backend() == "cpu" else 512
+    steps = steps if jax.default_backend() == "cpu" else 512
+    family = set_up(read(data), settings)
     task, model = family.task(), family.init()
     feed = task.feed(model)
-    host = timed(lambda: feed.batch(1), 3).seconds
-    named = feed.batch(1).entities
-    rows = len(family.dataset.entities if named is None else named)
     plan = dataclasses.replace(family.plan(task), total_steps=(rounds + 1) * steps)
     # The history times each epoch, so a round poses as one. The batches do not change.
     task = dataclasses.replace(
@@ -43,7 +38,7 @@ def time_setup(family: Embeddings, rounds: int, cpu_steps: int) -> Timing:
     )
     _, history = fit(model, task, plan)
     seconds = [row["seconds"] for row in history.epochs]
-    return summarised(seconds, steps)._replace(host=host, rows=rows)
+    return summarised(seconds, steps)
 
 
 def time_products(data: str, settings: Settings, rounds: int) -> Timing:
@@ -84,12 +79,29 @@ def time_ranking_products(data: str, settings: Settings, rounds: int) -> Timing:
     return Timing(seconds * len(np.unique(asked, axis=0)) / block)
 
 
-def validate(data: str, settings: Settings, snapshots: list[Tables]) -> list[float]:
-    """The MRR of a peer's weights."""
+def settings_for_peer(data: str, against_all: bool) -> Settings:
+    """The default's vectors, twice as wide, as a peer spends all its time on them."""
+    dataset = read(data)
+    chosen = LINKS.choose(Settings().updated(read_preset("hybrid")), dataset)
+    return chosen.updated(
+        {
+            "model.paths": False,
+            "model.dim": 2 * chosen.model.dim,
+            "train.regime": "1vsall" if against_all else "shared",
+            "train.negatives": chosen.train.negatives or 1024,
+            "train.penalty_weight": guessed_penalty_weight(dataset),
+        }
+    )
+
+
+def mrrs(data: str, settings: Settings, split: str, tries: list[Tables]) -> list[float]:
+    """Of a peer's weights."""
     family = set_up(read(data), settings)
-    model, scores = family.init(), []
-    for entities, relations in snapshots:
+    model, evaluator, scores = family.init(), family.evaluator.of_split(split), []
+    triples = family.dataset.test if split == "test" else evaluator.validation_sample
+    for entities, relations in tries:
         model.source.vectors[...] = jnp.asarray(entities)
         model.relations[...] = jnp.asarray(relations)
-        scores.append(family.validate(model)["valid_mrr"])
+        ranks = evaluator.ranks(family.bind(model), triples)
+        scores.append(float(np.mean(1 / ranks.mean)))
     return scores

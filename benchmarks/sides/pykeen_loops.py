@@ -17,14 +17,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import Timing, seconds_of, summarised
 from pykeen import models, training
 from pykeen.evaluation import RankBasedEvaluator
 from pykeen.triples import CoreTriplesFactory
 
+from benchmarks.harness import Timing, seconds_of, summarised
+from benchmarks.sides import Course, Tables, read
 from jaxkg.config.settings import Settings
 from jaxkg.data.dataset import Dataset
-from sides import Course, Tables, read
 
 ON_GPU = torch.cuda.is_available()
 SAMPLE = 2048  # Test triples that a CPU ranks.
@@ -179,9 +179,13 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
 
 
 def race(
-    data: str, settings: Settings, launched: float, seconds: float
-) -> list[tuple[float, Tables]]:
-    course = Course(launched, seconds)
+    data: str, tries: list[Settings], launched: float | None, seconds: float
+) -> list[Tables]:
+    return [_raced(data, settings, Course(launched, seconds)) for settings in tries]
+
+
+def _raced(data: str, settings: Settings, course: Course) -> Tables:
+    last: list[Tables] = []
 
     def tables(model: Any) -> Tables:
         both = model.entity_representations[0](), model.relation_representations[0]()
@@ -192,12 +196,13 @@ def race(
         return entities, np.vstack([relations[::2], relations[1::2]])
 
     def goes_on(loop: Any) -> bool:
-        left = course.stepped(partial(tables, loop.model))
+        if not (left := course.stepped()):
+            last.append(tables(loop.model))
         loop.optimizer.param_groups[0]["lr"] = left * settings.train.learning_rate
         return left > 0
 
     train_while(goes_on, data, settings)
-    return course.snapshots
+    return last[0]
 
 
 def time_ranking(data: str, settings: Settings, rounds: int) -> Timing:

@@ -5,14 +5,17 @@ only the rows that were read. A repeated row's gradients are not summed first, w
 saves this side a sort.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
-from harness import Timing, seconds_of, summarised
 from torch import Tensor
 
+from benchmarks.harness import Timing, seconds_of, summarised
+from benchmarks.sides import Course, Tables, read
+from benchmarks.sides.compiled_torch import DEVICE, adagrad, shuffled
 from jaxkg.config.settings import Settings
-from sides import read
-from sides.compiled_torch import DEVICE, adagrad, shuffled
 
 
 @torch.compile(dynamic=False)
@@ -21,6 +24,7 @@ def loss(
     relations: Tensor,
     asked: Tensor,
     offsets: Tensor,
+    is_answer: Tensor,
     penalty: float,
     narrow: bool,
 ) -> Tensor:
@@ -33,7 +37,8 @@ def loss(
     own = (queries * ends.roll(size // 2, 0)).sum(1)
     with torch.autocast(DEVICE, torch.bfloat16, enabled=narrow):
         logits = queries @ negatives.T
-    totals = torch.logaddexp(own, (logits.float() + offsets).logsumexp(1))
+    logits = (logits.float() + offsets).masked_fill(is_answer, -1e9)
+    totals = torch.logaddexp(own, logits.logsumexp(1))
     squares = [real * real + other * other for real, other in parts]
     entity, relation = ((x * (x + 1e-18).sqrt()).sum() for x in squares)
     return (totals - own).mean() + penalty * (2 * entity + relation) / size
@@ -48,7 +53,9 @@ def row_adagrad(
     table.index_put_((ids,), -rate * grads * (totals + 1e-20).rsqrt(), accumulate=True)
 
 
-def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
+def trainer(data: str, settings: Settings) -> Callable[[int, float], Any]:
+    """Takes some steps at a share of the rate, and gives both tables."""
+    torch.manual_seed(settings.seed)
     dataset, train, dim = read(data), settings.train, settings.model.dim
     count, inverse = len(dataset.entities), len(dataset.relations)
     facts = torch.tensor(dataset.train, dtype=torch.int64, device=DEVICE)
@@ -63,9 +70,9 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
     batches = shuffled(len(facts), train.batch_size // 2)
     rate = torch.tensor(train.learning_rate, device=DEVICE)
     options = train.penalty_weight, train.precision == "bfloat16"
-    steps = 512 if DEVICE == "cuda" else 16
 
-    def one_round() -> None:
+    def train_for(steps: int, share: float) -> Any:
+        rate.fill_(share * train.learning_rate)
         for _ in range(steps):
             heads, links, tails = facts[next(batches)].unbind(1)
             draws = torch.rand(train.negatives, device=DEVICE)
@@ -73,11 +80,36 @@ def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
             ids = torch.cat([heads, tails, drawn])
             rows = entities[ids].requires_grad_()
             asked = torch.cat([links, links + inverse])
-            total = loss(rows, relations, asked, offsets[drawn], *options)
+            is_answer = torch.cat([tails, heads])[:, None] == drawn
+            total = loss(rows, relations, asked, offsets[drawn], is_answer, *options)
             by_row, by_relation = torch.autograd.grad(total, [rows, relations])
             with torch.no_grad():
                 row_adagrad(entities, sums[0], ids, by_row, rate)
                 adagrad([relations], [by_relation], [sums[1]], rate)
         assert relations.isfinite().all()  # This also waits for the device.
+        return entities, relations.detach()
 
-    return summarised([seconds_of(one_round) for _ in range(rounds + 1)], steps)
+    return train_for
+
+
+def time_steps(data: str, settings: Settings, rounds: int) -> Timing:
+    train_for, steps = trainer(data, settings), 512 if DEVICE == "cuda" else 16
+    seconds = [seconds_of(lambda: train_for(steps, 1)) for _ in range(rounds + 1)]
+    return summarised(seconds, steps)
+
+
+def race(
+    data: str, tries: list[Settings], launched: float | None, seconds: float
+) -> list[Tables]:
+    found = []
+    for settings in tries:
+        train_for, course, left = (
+            trainer(data, settings),
+            Course(launched, seconds),
+            1.0,
+        )
+        while left:
+            entities, relations = train_for(8, left)
+            left = course.stepped()
+        found.append((entities.cpu().numpy(), relations.cpu().numpy()))
+    return found

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 import jaxkg
-from benchmarks.sharded_memory import analysed
+from benchmarks.scale.sharded_memory import analysed
 from jaxkg import cluster, sharding
 from jaxkg.store.history import History
 from tests import small_graph as cube

@@ -125,7 +125,7 @@ class Reasoning(Family):
     ) -> Reasoned:
         """Mines the rules. The networks are those of `kept`, or else are learned."""
         evidence = evidence_of(self.dataset, alike)[0]
-        rules, mined = self._mined(evidence)
+        rules, mined = self.mined(evidence)
         if kept is None:
             say(f"Mined {np.count_nonzero(rules.support):,} rules.")
             describer = self._describer(first, evidence, rules, mined)
@@ -139,7 +139,8 @@ class Reasoning(Family):
         model = Reasoned(None, networks, helps, rules, self._room, mined, alike)
         return _placed(model, first)
 
-    def _mined(self, evidence: Evidence) -> tuple[Rules, np.ndarray]:
+    def mined(self, evidence: Evidence) -> tuple[Rules, np.ndarray]:
+        """The rules, and the entities that they were counted from."""
         wanted = np.zeros(len(evidence.restates), bool)
         wanted[evidence.signed(np.arange(2 * len(self.dataset.relations)))] = True
         rules, mined = mine(evidence.slots, wanted, evidence.restates, self._room)
@@ -203,7 +204,7 @@ class Reasoning(Family):
             evidence_of(family.dataset, texts)[0]
             for family, texts in ((self, alike), (old, model.alike_texts()))
         )
-        rules, mined = self._mined(own.beside(before))
+        rules, mined = self.mined(own.beside(before))
         kept = (model.network, model.bare), bool(model.helps[...])
         return Reasoned(first, *kept, rules, self._room, mined, alike)
 

@@ -1,6 +1,6 @@
 """MRR on a graph of new entities, as ULTRA tests the GraIL splits.
 
-    python benchmarks/new_entities.py $JAXKG_DATA/grail-{fb237,wn18rr,nell}-v{1,2}
+    python -m benchmarks new_entities $JAXKG_DATA/grail-{fb237,wn18rr,nell}-v{1,2}
 
 A run trains on each folder. It then ranks the validation and test triples of the folder
 whose name ends in `-ind`, together, with ties counted against it.
@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from absl import app, flags, logging
+from absl import flags, logging
 
 import jaxkg
 
@@ -42,7 +42,3 @@ def main(argv: list[str]) -> None:
         seconds = time.process_time() - started
         print(f"| {folder.rpartition('/')[2]} | {figures[-1]:.3f} | {seconds:.0f} |")
     print(f"| Mean | {np.mean(figures):.3f} | |")
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,6 +1,6 @@
 """Times a file of triples becoming a dataset, against pyarrow's bare read of it.
 
-    python benchmarks/reading.py [--triples=10000000] [--entities=1000000]
+    python -m benchmarks reading [--triples=10000000] [--entities=1000000]
 
 The floor parses the file and dictionary-encodes its three columns. jaxkg also decodes,
 trims, checks, numbers, merges and splits. Each runs in a fresh process.
@@ -17,9 +17,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from absl import app, flags
-from harness import peak_gib
+from absl import flags
 
+from benchmarks.harness import peak_gib
 from jaxkg.config.data import DataSettings
 from jaxkg.data.loading import load_dataset
 
@@ -89,7 +89,3 @@ def compare(jobs: dict[str, Callable[[Path], None]], *, zipf: bool = False) -> N
 
 def main(argv: list[str]) -> None:
     compare({"pyarrow": floor, "jaxkg": load})
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,6 +1,6 @@
 """Trains the CPU recipes, and fills the link tables of docs/results.md.
 
-    python benchmarks/results.py results/ [--only=wn18rr/hake,*/rgcn] [--seeds=3]
+    python -m benchmarks papers results/ [--only=wn18rr/hake,*/rgcn] [--seeds=3]
 
 The folder keeps each run's test ranks, so a repeated command trains only what is new.
 Table 5's models are trained with and without SymCL, from the same seeds.
@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 from absl import app, flags
-from harness import ROOT, fill, markdown
 from scipy import stats
 
 import jaxkg
+from benchmarks.harness import ROOT, fill, markdown
 from jaxkg.config.files import read_config, read_preset, read_published
 from jaxkg.config.settings import Settings
 from jaxkg.families.embeddings.family import Embeddings
@@ -113,7 +113,3 @@ def main(argv: list[str]) -> None:
     fill(page, "accuracy", markdown(headers, rows))
     headers = ["", "Paper's gain", "Ours", "95% interval", "Seeds", "Claim of a gain"]
     fill(page, "symcl", markdown(headers, [gain(folder, group) for group in paired]))
-
-
-if __name__ == "__main__":
-    app.run(main)

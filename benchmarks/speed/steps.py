@@ -1,6 +1,6 @@
 """Times training steps and test ranking against PyKEEN and compiled PyTorch.
 
-    python benchmarks/steps.py [--only=complex,symcl] [--data=fb15k-237]
+    python -m benchmarks steps [--only=complex,symcl] [--data=fb15k-237]
 
 Each side of each row runs alone in a fresh process, from the same settings; but PyKEEN
 has only float32. A step's time includes making its batch. It is the median of several
@@ -12,9 +12,9 @@ import statistics
 import sys
 from typing import NamedTuple
 
-from absl import app, flags
-from harness import Timing, figure, markdown, on_side
+from absl import flags
 
+from benchmarks.harness import Timing, figure, markdown, on_side
 from jaxkg.config.files import read_preset
 from jaxkg.config.settings import Settings
 
@@ -151,7 +151,3 @@ def main(_: list[str]) -> None:
     if ratios:
         mean, least = map(figure, (statistics.geometric_mean(ratios), min(ratios)))
         print(f"\nPyKEEN's {len(ratios)} steps: geometric mean {mean}, least {least}.")
-
-
-if __name__ == "__main__":
-    app.run(main)

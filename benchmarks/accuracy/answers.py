@@ -1,8 +1,8 @@
 """Measures whether answers come true: missing facts, planted errors, hard negatives.
 
-    python benchmarks/answers.py missing codex-s [--top=100,1000]
-    python benchmarks/answers.py audit codex-s [--planted=650]
-    python benchmarks/answers.py negatives codex-s [--nogiven]
+    python -m benchmarks answers missing codex-s [--top=100,1000]
+    python -m benchmarks answers audit codex-s [--planted=650]
+    python -m benchmarks answers negatives codex-s [--nogiven]
 
 `missing` hides a random tenth of all the facts, trains on a file of the rest, and
 counts the hidden ones among the top suggestions. `audit` plants the dataset's false
@@ -109,7 +109,3 @@ def main(argv: list[str]) -> None:
     rng = np.random.default_rng(SEED.value)
     with tempfile.TemporaryDirectory() as scratch:
         measures[argv[1]](dataset, Path(KEEP.value or scratch), rng)
-
-
-if __name__ == "__main__":
-    app.run(main)

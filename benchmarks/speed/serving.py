@@ -1,6 +1,6 @@
 """Times `jaxkg serve` against the warm Python call and the cold command, then loads it.
 
-    python benchmarks/serving.py RUN [--clients=32] [--seconds=60]
+    python -m benchmarks serving RUN [--clients=32] [--seconds=60]
 
 Queries are distinct, with a mixed `top`. Every answer over HTTP is
 checked against the Python call's. The clients share the machine with the server.
@@ -23,9 +23,9 @@ from typing import Any
 import numpy as np
 import psutil
 from absl import app, flags, logging
-from harness import JAXKG, markdown, run_cold
 
 import jaxkg
+from benchmarks.harness import JAXKG, markdown, run_cold
 from jaxkg.data.columns import ROLES
 from jaxkg.server.warming import warm_up
 
@@ -199,7 +199,3 @@ def main(argv: list[str]) -> None:
     ]
     print(f"\n{markdown(headers, rows)}")
     print(f"\nCompiled once ready: {later.result().count('Finished XLA compilation')}")
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,6 +1,6 @@
 """R-GCN's training time against PyG's RGCNConv and FastRGCNConv, in one run.
 
-    python benchmarks/classification_speed.py [--datasets=aifb,mutag]
+    python -m benchmarks rgcn [--datasets=aifb,mutag]
 
 Both sides take 50 full-batch Adam steps with two layers of width 16, on the two hops
 around the training entities. PyG follows its examples/rgcn.py, with and without 30
@@ -14,11 +14,11 @@ import time
 
 import numpy as np
 import torch
-from absl import app, flags
-from harness import markdown
+from absl import flags
 from torch_geometric.nn import FastRGCNConv, RGCNConv
 from torch_geometric.utils import k_hop_subgraph
 
+from benchmarks.harness import markdown
 from jaxkg.classify.networks import Network
 from jaxkg.config.data import DataSettings
 from jaxkg.config.files import read_preset
@@ -82,7 +82,3 @@ def main(argv: list[str]) -> None:
         rows.append([name, "jaxkg, compiled", again, best / again])
     headers = ["Dataset", "", f"Seconds for {STEPS} steps", "Times as fast"]
     print(markdown(headers, rows))
-
-
-if __name__ == "__main__":
-    app.run(main)

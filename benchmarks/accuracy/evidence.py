@@ -1,13 +1,13 @@
 """What each kind of evidence adds to a trained `hybrid` run.
 
-    python benchmarks/evidence.py runs/fb15k-237 runs/wn18rr
+    python -m benchmarks evidence runs/fb15k-237 runs/wn18rr
 
 The network learns again on the validation triples, with some features blank, and ranks
 the test triples. The candidates stay the same, and an answer outside them counts 0.
 """
 
 import numpy as np
-from absl import app, flags, logging
+from absl import flags, logging
 from tabulate import tabulate
 
 import jaxkg
@@ -61,7 +61,3 @@ def main(argv: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
     rows = zip(LEFT_OUT, *map(measure, argv[1:]), strict=True)
     print(tabulate(rows, ["Left out", *argv[1:]], "github", floatfmt=".3f"))
-
-
-if __name__ == "__main__":
-    app.run(main)

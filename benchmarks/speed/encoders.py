@@ -1,7 +1,7 @@
 """jaxkg's transformer against transformers' PyTorch models: agreement and speed.
 
-    python benchmarks/text_encoding.py --data=cn-82k --texts=2000
-    python benchmarks/text_encoding.py --model=all --data=wn18rr --texts=64
+    python -m benchmarks encoders --data=cn-82k --texts=2000
+    python -m benchmarks encoders --model=all --data=wn18rr --texts=64
 
 Both sides go from strings to mean-pooled float32 vectors on the host, tokenising
 included and the disk cache unused. PyTorch sorts the texts by token count, runs in
@@ -22,11 +22,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 import torch
-from absl import app, flags, logging
-from harness import markdown
+from absl import flags, logging
 from torch.utils.mkldnn import MkldnnLinear
 from transformers import AutoModel, AutoTokenizer
 
+from benchmarks.harness import markdown
 from jaxkg.config.data import DataSettings
 from jaxkg.config.text import TextSettings
 from jaxkg.data.loading import load_dataset
@@ -136,7 +136,3 @@ def main(_: list[str]) -> int:
     texts = [every[index] for index in chosen]
     names = ONE_OF_EACH_KIND if MODELS.value == ["all"] else MODELS.value
     return int(max([compare(name, texts) for name in names]) > 1e-4)
-
-
-if __name__ == "__main__":
-    app.run(main)

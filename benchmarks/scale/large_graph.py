@@ -1,6 +1,6 @@
 """Trains, resumes, ranks and predicts on generated graphs of growing size.
 
-    python benchmarks/large_graph.py [--entities=50000,500000,5000000]
+    python -m benchmarks large_graph [--entities=50000,500000,5000000]
 
 A graph has four triples an entity. ComplEx trains at dim 128 with SymCL until
 Ctrl-C stops it halfway. A fresh process resumes it, ranks 1,000 test triples and
@@ -16,11 +16,11 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from absl import app, flags
-from harness import in_fresh_process, peak_gib, write_graph
+from absl import flags
 from tabulate import tabulate
 
 import jaxkg
+from benchmarks.harness import in_fresh_process, peak_gib, write_graph
 from jaxkg.evaluation.evaluator import Evaluator
 from jaxkg.runs import link_data
 from jaxkg.store.history import History
@@ -112,7 +112,3 @@ def main(_: list[str]) -> None:
     print(tabulate(rows, "keys", floatfmt=".2f", intfmt=","))
     slower = rows[-1]["step, ms"] / rows[0]["step, ms"]
     print(f"A step on the last graph takes {slower:.2f} times one on the first.")
-
-
-if __name__ == "__main__":
-    app.run(main)

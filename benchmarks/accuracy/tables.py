@@ -1,7 +1,7 @@
 """Measures keyed tables: filling blank classes, and the cost of many rows.
 
-    python benchmarks/tables.py [--tables=iris,wine] [--preset=rules]
-    python benchmarks/tables.py --rows=1000000 [--train] [--preset=rules]
+    python -m benchmarks tables [--tables=iris,wine] [--preset=rules]
+    python -m benchmarks tables --rows=1000000 [--train] [--preset=rules]
 
 The first blanks a fifth of the classes of scikit-learn's tables, and compares
 `predict --fill` with an untuned random forest that learns from the same rows. The
@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from absl import app, flags
-from harness import in_fresh_process, peak_gib
+from absl import flags
 
 import jaxkg
+from benchmarks.harness import in_fresh_process, peak_gib
 
 TABLES = flags.DEFINE_list("tables", "iris,wine,breast_cancer", "scikit-learn's names.")
 PRESET = flags.DEFINE_string("preset", None, "Default: that of `jaxkg train`.")
@@ -97,7 +97,3 @@ def main(argv: list[str]) -> None:
     table = pd.DataFrame(found, index=["jaxkg", "forest"]).T
     table.loc["mean"] = table.mean()
     print(table.round(3))
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,6 +1,6 @@
 """What the compiler says each device holds and sends, with 1, 2, 4 and 8 devices.
 
-    python benchmarks/sharded_memory.py [--entities=100000003]
+    python -m benchmarks sharded_memory [--entities=100000003]
 
 It compiles the default model at dim 128 for virtual CPU devices. Nothing is run or
 allocated, so any size works on any machine.
@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from absl import app, flags
+from absl import flags
 from tabulate import tabulate
 
 from jaxkg import sharding
@@ -35,6 +35,7 @@ _SENT = re.compile(
     r"= (.*) (?:all-gather|all-reduce|all-to-all|reduce-scatter|collective-permute)"
     r"(?:-start)?\("
 )
+flags.DEFINE_integer("entities", 100_000_003, "Rows of the entity table.")
 
 
 def small_setup() -> Embeddings:
@@ -121,8 +122,3 @@ def main(_: list[str]) -> None:
     print(f"{entities:,} entities; the table is {4 * DIM * entities / 2**30:.2f} GiB.")
     headers = ["", "devices", "held, GiB", "temporary, MiB", "largest message, MiB"]
     print(tabulate(sorted(rows), headers, floatfmt=".2f"))
-
-
-if __name__ == "__main__":
-    flags.DEFINE_integer("entities", 100_000_003, "Rows of the entity table.")
-    app.run(main)

@@ -1,7 +1,7 @@
 """Test accuracy, time and memory of presets, each run as a user runs it.
 
-    python benchmarks/accuracy.py --data=umls,codex-s --presets=rotate,hake
-    python benchmarks/accuracy.py --data=cn-82k -- --symcl.weight=0.1
+    python -m benchmarks presets --data=umls,codex-s --presets=rotate,hake
+    python -m benchmarks presets --data=cn-82k -- --symcl.weight=0.1
 
 Every run is a new `jaxkg train` process with no compiled programs cached. Flags after
 `--` go to it. The output is a Markdown table.
@@ -14,10 +14,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from absl import app, flags
-from harness import JAXKG, run_cold
+from absl import flags
 
 import jaxkg
+from benchmarks.harness import JAXKG, run_cold
 
 _DATA = flags.DEFINE_list("data", ["umls"], "Datasets.")
 _PRESETS = flags.DEFINE_list("presets", ["default"], "Presets; default names none.")
@@ -64,7 +64,3 @@ def main(argv: list[str]) -> None:
     for data in _DATA.value:
         for preset in _PRESETS.value:
             print("|", " | ".join(measure(data, preset, argv[1:])), "|", flush=True)
-
-
-if __name__ == "__main__":
-    app.run(main)

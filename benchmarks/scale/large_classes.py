@@ -1,6 +1,6 @@
 """Peak memory of classifying with SymCL on a generated graph of AM's size.
 
-    python benchmarks/classification_memory.py [--steps=3] [--preset=rgcn-classifier]
+    python -m benchmarks large_classes [--steps=3] [--preset=rgcn-classifier]
 
 The graph has 1.7 million entities, 6 million triples, 133 relations and 1,000 labels
 in 11 classes. Its tails follow a power law, so that hubs bring most of it within two
@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from absl import app, flags
-from harness import JAXKG, run_cold
+from absl import flags
+
+from benchmarks.harness import JAXKG, run_cold
 
 ENTITIES, TRIPLES, RELATIONS, LABELS, CLASSES = 1_700_000, 6_000_000, 133, 1000, 11
 STEPS = flags.DEFINE_integer("steps", 3, "Training steps; 0 for all of them.")
@@ -50,7 +51,3 @@ def main(argv: list[str]) -> None:
         seconds, gib, _ = run_cold(*command)
         print(Path(scratch, "run", "history.jsonl").read_text(), end="")
     print(f"Peak memory {gib:.1f} GiB; {seconds:.0f} s in all.")
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,7 +1,7 @@
 """Accuracy of every classifier, with and without SymCL, over several seeds.
 
-    python benchmarks/classification.py [--datasets=aifb,mutag] [--presets=wl,feat]
-    python benchmarks/classification.py --folds=5 --seeds=1 --set=model.dim=32
+    python -m benchmarks classifiers [--datasets=aifb,mutag] [--presets=wl,feat]
+    python -m benchmarks classifiers --folds=5 --seeds=1 --set=model.dim=32
 
 It runs in one process, so seeds share their compilations. With --folds it
 cross-validates on the training labels and never looks at the test labels; choose
@@ -13,7 +13,7 @@ import io
 import time
 
 import numpy as np
-from absl import app, flags
+from absl import flags
 from sklearn.model_selection import StratifiedKFold
 from tabulate import tabulate
 
@@ -80,7 +80,3 @@ def main(argv: list[str]) -> None:
             print(*rows[-1], f"({time.process_time() - started:.0f} CPU s)", flush=True)
     headers = ["Preset", "SymCL", *DATASETS.value]
     print(f"\n{tabulate(rows, headers, 'github', disable_numparse=True)}")
-
-
-if __name__ == "__main__":
-    app.run(main)

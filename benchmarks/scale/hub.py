@@ -1,6 +1,6 @@
 """The reasoner's CPU milliseconds a query, to count and weigh the vectors' candidates.
 
-    python benchmarks/query_cost.py runs/fb15k-237
+    python -m benchmarks hub runs/fb15k-237
 
 It first trains the default at dim 16 on a graph with a hub of 200,000 facts.
 """
@@ -9,10 +9,10 @@ import tempfile
 import time
 
 import numpy as np
-from absl import app, logging
-from harness import JAXKG, run_cold
+from absl import logging
 
 import jaxkg
+from benchmarks.harness import JAXKG, run_cold
 from jaxkg.families.reasoner.counting import POOL
 from jaxkg.families.reasoner.network import FEATURES, members_of, weigh
 from jaxkg.graph import with_inverses
@@ -56,7 +56,3 @@ def main(argv: list[str]) -> None:
         print(f"The hub: {milliseconds(run):.2f} ms. Its training took {gib:.2f} GiB.")
     for path in argv[1:]:
         print(f"{path}: {milliseconds(jaxkg.load(path)):.2f} ms")
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,6 +1,6 @@
 """Checks jaxkg's scores against PyKEEN's interactions on the same weights.
 
-    python benchmarks/scorer_parity.py
+    python -m benchmarks scorer_parity
 
 Prints each scorer's largest difference, relative to the spread of its scores, and
 exits with status 1 if one is above the tolerance. PyKEEN has no HAKE, DualE or
@@ -125,13 +125,9 @@ def largest_difference(name: str, settings: dict, peer: Callable[..., Tensor]) -
     return float(abs(ours - theirs).max() / theirs.std())
 
 
-def main() -> None:
+def main(_: list[str]) -> None:
     rows = [(*case[:2], largest_difference(*case)) for case in CASES]
     shown = [(name, settings or "", gap) for name, settings, gap in rows]
     print(tabulate(shown, ["scorer", "settings", "difference"], floatfmt=".1e"))
     if not all(gap <= TOLERANCE for *_, gap in rows):
         sys.exit(f"A difference is above {TOLERANCE}.")
-
-
-if __name__ == "__main__":
-    main()

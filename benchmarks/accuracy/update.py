@@ -1,6 +1,6 @@
 """Updates a run with a held-back tenth of the entities, against a full retraining.
 
-    python benchmarks/update.py --work=FOLDER [--data=fb15k-237] [--full=RUN]
+    python -m benchmarks update --work=FOLDER [--data=fb15k-237] [--full=RUN]
 
 It needs three runs: on the graph without those entities, its update, and on the whole
 graph. They are kept in FOLDER, and the two trainings are reused if they are there.
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from absl import app, flags
+from absl import flags
 
 import jaxkg
 from jaxkg.answers.labels import labelled
@@ -89,7 +89,3 @@ def main(argv: list[str]) -> None:
     print(f"The update took {seconds:.1f} s")
     if full_seconds:
         print(f"Retraining took {full_seconds:.1f} s: {seconds / full_seconds:.1%}")
-
-
-if __name__ == "__main__":
-    app.run(main)

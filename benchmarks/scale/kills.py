@@ -1,6 +1,6 @@
 """Kills a training command at random moments, and checks that nothing comes of it.
 
-    python benchmarks/kills.py [--kills=20] [--seed=0]
+    python -m benchmarks kills [--kills=20] [--seed=0]
 
 After each SIGKILL the same command runs again. The finished run must have the weights,
 history and metrics of an unbroken one, bit for bit. The run has penalty trials, a fit
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from absl import app, flags, logging
+from absl import flags, logging
 from flax import nnx
 
 import jaxkg
@@ -27,6 +27,8 @@ SETTINGS = ["--model.dim=64", "--model.dropout=0.1", "--train.epochs=70"]
 SETTINGS += ["--train.regime=shared", "--train.negatives=16", "--train.batch_size=32"]
 SETTINGS += ["--train.checkpoint_seconds=0.1", "--train.patience=100"]
 SETTINGS += ["--symcl.weight=0.01"]
+flags.DEFINE_integer("kills", 20, "How many times to kill it.")
+flags.DEFINE_integer("seed", 0, "Seeds the moments.")
 
 
 def outcome(folder: Path) -> str:
@@ -85,9 +87,3 @@ def main(_: list[str]) -> None:
             if found != expected:
                 sys.exit("They differ.")
     print(f"{kills} kills changed no bit.")
-
-
-if __name__ == "__main__":
-    flags.DEFINE_integer("kills", 20, "How many times to kill it.")
-    flags.DEFINE_integer("seed", 0, "Seeds the moments.")
-    app.run(main)

@@ -1,7 +1,7 @@
 """A SimKGC training step in jaxkg and in PyTorch with transformers.
 
-    python benchmarks/tower_step.py --data=wn18rr --batch_size=128
-    python benchmarks/tower_step.py --memory --config=configs/wn18rr/simkgc.toml
+    python -m benchmarks towers --data=wn18rr --batch_size=128
+    python -m benchmarks towers --memory --config=configs/wn18rr/simkgc.toml
 
 Both sides get the same queries and distinct entities, with dropout, clipping and AdamW.
 PyTorch is given its tokens ready, sorted by length into buckets, and bfloat16
@@ -19,9 +19,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
 import numpy as np
-from absl import app, flags
-from harness import Timing, markdown, summarised
+from absl import flags
 
+from benchmarks.harness import Timing, markdown, summarised
 from jaxkg.config.files import read_config, read_preset
 from jaxkg.config.settings import Settings
 from jaxkg.data.loading import load_dataset
@@ -169,7 +169,3 @@ def main(_: list[str]) -> None:
     ]
     title = f"{text.model.split('/')[-1]}, {DATA.value}, batch {train.batch_size}"
     print(markdown([title, "Seconds a step", "Warm-up, s", "Times jaxkg's"], rows))
-
-
-if __name__ == "__main__":
-    app.run(main)

@@ -1,0 +1,1 @@
+"""What `python -m benchmarks` runs. Nothing here is part of the package."""

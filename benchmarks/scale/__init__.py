@@ -1,0 +1,1 @@
+"""Large inputs, and interrupted jobs."""
