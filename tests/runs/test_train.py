@@ -31,6 +31,15 @@ def test_one_file_is_split_measured_and_refitted_on_everything():
         refitted.ranks("test")
 
 
+def test_a_first_stages_refit_goes_on_from_its_weights():
+    changes = {"model.paths": True, "train.schedule": "linear", "train.epochs": 4}
+    family = Embeddings(cube.plain_settings(changes), cube.as_dataset())
+    model, history = family.fit()
+    _, refit = family.for_refit(model).fit(replay=(0.1,) * 4)
+    (row,) = refit.epochs
+    assert row["loss"] < history.epochs[1]["loss"] < history.epochs[0]["loss"]
+
+
 def test_a_share_of_the_facts_trains_and_the_rest_is_still_filtered(
     cube_folder, tmp_path
 ):

@@ -34,7 +34,7 @@ from jaxkg.training.loop import Feed, Task, fit
 from jaxkg.training.memory import announce_memory
 
 # A refit that continues takes a quarter of the epochs, at this share of the rate.
-_CONTINUED, _REFIT_SHORTER, _REFIT_RATE = ("adagrad", "linear"), 4, 0.2
+_CONTINUED, _REFIT_SHORTER, _REFIT_RATE = ("adagrad", "linear"), 4, 0.5
 
 
 @dataclass
@@ -177,10 +177,14 @@ class Embeddings(Family):
         return fitted
 
     def for_refit(self, model: LinkPredictor) -> Self:
-        """A table that has little left to learn goes on from the measured weights."""
+        """Under the reasoner, a table goes on from the measured weights.
+
+        It then learns the added facts less well, but the reasoner counts those itself.
+        """
         family, settings = super().for_refit(model), self.settings
         continues = (
-            settings.graph.encoder == "none"
+            settings.model.paths
+            and settings.graph.encoder == "none"
             and (settings.train.optimizer, settings.train.schedule) == _CONTINUED
             and settings.data.split != "entities"
             and len(family.dataset.train) < 1.3 * len(self.dataset.train)

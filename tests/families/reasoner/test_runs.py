@@ -67,6 +67,22 @@ def test_an_update_adds_paths(run, tmp_path):
     assert updated.predict(head="e107", relation="knows")[0]["tail"] == "newcomer"
 
 
+def test_minor_updates_keep_the_statistics_until_they_add_up(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("jaxkg.runs.update.LARGE_GRAPH", 0)
+    facts = [(f"new{n}", "knows", f"e{100 + n}") for n in range(12)]
+
+    minor = run.update(facts[:6], tmp_path / "minor")
+    major = minor.update(facts[6:], tmp_path / "major")
+
+    assert minor.predict(head="e103", relation="knows")[0]["tail"] == "new3"
+    assert minor.metrics["test"] == run.metrics["test"] | {"before_update": True}
+    assert minor.rules() == run.rules() != major.rules()
+    assert "before_update" not in major.metrics["test"]
+    assert [r.last_update["stale_facts"] for r in (minor, major)] == [6, 0]
+
+
 def test_known_facts_are_as_likely_as_held_out_ones(run, mirrored):
     known, held = (
         np.median([row["score"] for row in run.score(facts[:40])]) for facts in mirrored
