@@ -6,7 +6,8 @@ python docs/reference.py
 import functools
 import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,10 @@ RETURNED = (
 _VALUES = {str: "=TEXT", int: "=N", float: "=X", bool: "", list: "=TEXT"}
 _KINDS = {int: "integer", float: "number", bool: "true, false", str: "text"}
 _BOUNDS = {"least": "≥", "above": ">", "most": "≤", "below": "<"}
+_USES = Counter(flag for c in COMMANDS.values() for flag in c.options.items())
+_SHARED = [flag for flag, uses in _USES.items() if uses > 1]
+# Arguments whose docstrings say more than the flags of the same name do.
+_BEYOND_FLAGS = {"candidates", "graph", "grid", "only", "out", "queries"}
 
 
 def page() -> str:
@@ -52,7 +57,9 @@ def page() -> str:
         "## Commands",
         "Every command takes `--help`, `--flagfile=FILE` with one flag a line, and "
         "these flags for [many processes](cloud.md#many-processes):",
-        _flags(JOINING),
+        _flags(JOINING.items()),
+        "These flags are shared by the commands that name them:",
+        _flags(_SHARED),
         *(_command(name, command) for name, command in COMMANDS.items()),
         "## Settings",
         "A setting is a flag (`--model.dim=256`), a key of a `--config` file, or an "
@@ -64,7 +71,8 @@ def page() -> str:
         "## Python",
         "`train` and `load` return a [`LinkRun`](#linkrun) or a "
         "[`ClassRun`](#classrun). Either has the attributes `preset`, `settings`, "
-        "`metrics`, `dataset` and `refitted`.",
+        "`metrics`, `dataset` and `refitted`. An argument that is not described "
+        "means what the command's flag of that name does.",
         *(_entry(f"jaxkg.{name}", getattr(jaxkg, name)) for name in _functions_first()),
         _entry("jaxkg.cluster.join", cluster.join),
         *(_entry(cls.__name__, cls) for cls in RETURNED),
@@ -81,17 +89,20 @@ def page() -> str:
 
 def _command(name: str, command: Command) -> str:
     parts = [f"### `jaxkg {name} {command.arguments}`", _doc(command.run)]
-    parts.append(_flags(command.options))
+    if own := [flag for flag in command.options.items() if flag not in _SHARED]:
+        parts.append(_flags(own))
+    shared = [f"--{flag[0]}" for flag in command.options.items() if flag in _SHARED]
+    notes = [f"Shared flags: {_listed(shared)}."] if shared else []
     if command.settings == ("",):
-        parts.append("It takes every [setting](#settings).")
+        notes.append("It takes every [setting](#settings).")
     elif command.settings:
         names = (start + "*" * start.endswith(".") for start in command.settings)
-        parts.append(f"It takes the [settings](#settings) {_listed(names)}.")
-    return "\n\n".join(parts)
+        notes.append(f"[Settings](#settings): {_listed(names)}.")
+    return "\n\n".join(filter(None, [*parts, " ".join(notes)]))
 
 
-def _flags(options: Mapping[str, Option]) -> str:
-    rows = ([f"`--{name}{_VALUES[o.kind]}`", o.help] for name, o in options.items())
+def _flags(flags: Iterable[tuple[str, Option]]) -> str:
+    rows = ([f"`--{name}{_VALUES[o.kind]}`", o.help] for name, o in flags)
     return _table(["Flag", "Meaning"], rows)
 
 
@@ -122,15 +133,16 @@ def _functions_first() -> list[str]:
 
 def _entry(name: str, value: Any) -> str:
     if not inspect.isclass(value):
-        return f"### `{name}`\n\n{_described(name, value)}"
+        return f"### `{_signature(name, value)}`\n\n{_doc(value)}"
     bases = [base.__name__ for base in value.__bases__ if base in RETURNED]
-    parts = [f"### `{name}`", _doc(value)]
     if name.startswith("jaxkg.graph"):
-        parts[1] = _described(value.__name__, value.__init__) + "\n\n" + parts[1]
+        name = _signature(name, value.__init__)
+    parts = [f"### `{name}`", _doc(value)]
     parts += [f"It also has all of [`{base}`](#{base.lower()})." for base in bases]
     for member, found in vars(value).items():
         if member[0] != "_" and _is_offered(value, found):
-            parts.append(_described(f".{member}", found))
+            signature = _signature(f".{member}", found)
+            parts.append(f"**`{signature}`**\n\n{_doc(found)}".strip())
     return "\n\n".join(filter(None, parts))
 
 
@@ -143,7 +155,7 @@ def _is_offered(owner: type, member: Any) -> bool:
     return is_property and (bool(member.__doc__) or owner in RETURNED)
 
 
-def _described(name: str, value: Any) -> str:
+def _signature(name: str, value: Any) -> str:
     if inspect.isfunction(value):
         signature = inspect.signature(value)
         bare = [
@@ -154,14 +166,21 @@ def _described(name: str, value: Any) -> str:
         name += str(inspect.Signature(bare))
         if signature.return_annotation in RETURNED:
             name += f" -> {signature.return_annotation.__name__}"
-    return f"**`{name}`**\n\n{_doc(value)}".strip()
+    return name
 
 
 def _doc(value: Any) -> str:
-    """Its own docstring, with the `Args:` as a list."""
+    """Its own docstring, with a list of the `Args:` that no flag describes."""
     text, _, arguments = inspect.cleandoc(value.__doc__ or "").partition("Args:\n")
+    command = COMMANDS.get(getattr(value, "__name__", ""))
+    flags = set(command.options if command else ()) - _BEYOND_FLAGS
     arguments = re.sub(r"\n {8}", " ", arguments)
-    return text + re.sub(r"^ {4}([\w, ]+):", r"- `\1`:", arguments, flags=re.MULTILINE)
+    listed = (
+        f"- `{names}`:{meaning}"
+        for names, meaning in re.findall(r"^ {4}([\w, ]+):(.*)", arguments, re.M)
+        if not flags.issuperset(names.split(", "))
+    )
+    return (text + "\n".join(listed)).strip()
 
 
 def _listed(names: Iterable[str]) -> str:
