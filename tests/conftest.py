@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -29,6 +30,7 @@ def pytest_configure(config):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     if metadata.version("jaxlib").startswith("0.10."):  # Later ones drop this flag.
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    gc.set_threshold(100_000)  # As the command does.
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)

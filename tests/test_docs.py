@@ -118,7 +118,7 @@ def shrinking(files, page, monkeypatch):
         assert not settings.text.model, "It would download one. Add it to ELSEWHERE."
         changes = {} if settings.classifier.method else SHRUNK
         if settings.model.scorer == "complex" and page.name != "reasoner.md":
-            changes = changes | {"model.paths": False}  # It cannot be cut down.
+            changes = changes | {"model.paths": False}  # It is the slow part.
         write_inputs(folder, settings.updated(changes), data)
 
     def small_sweep(*arguments, search=0, **options):
@@ -129,6 +129,8 @@ def shrinking(files, page, monkeypatch):
     monkeypatch.setattr(jaxkg, "sweep", small_sweep)
     monkeypatch.setattr("jaxkg.reports.embedding_map.MOST_POINTS", 8)
     monkeypatch.setattr("jaxkg.reports.samples.HEADS", 1)
+    monkeypatch.setattr("jaxkg.families.reasoner.network._MOST_STEPS", 8)
+    monkeypatch.setattr("jaxkg.families.reasoner.learning._BARE_FACTS", 200)
 
 
 @pytest.fixture(scope="module")

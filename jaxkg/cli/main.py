@@ -31,6 +31,7 @@ _LOST = "jaxkg: Lost another process of this job. Start them all again to resume
 
 def main() -> None:
     _cache_compilations()
+    gc.set_threshold(100_000)  # Compiling makes many objects, and little garbage.
     atexit.register(gc.freeze)  # Skips a slow garbage collection at exit.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))

@@ -174,7 +174,8 @@ def test_ranks_are_the_places_in_the_best_answers(name, request):
     np.testing.assert_allclose(ranker.score(questions[:20]), scores[0, :20], atol=1e-3)
 
 
-def test_other_test_triples_change_no_score(mirrored, tmp_path):
+def test_other_test_triples_change_no_score(mirrored, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxkg.families.reasoner.network._MOST_STEPS", 8)
     train, held = mirrored
 
     def scores(name, test):
