@@ -25,7 +25,7 @@ from jaxkg.store.history import History
 from jaxkg.training.memory import naming_exhaustion
 
 # A minor update changes too few facts to move any statistic of a large graph.
-LARGE_GRAPH, _MINOR_SHARE = 50_000, 0.01
+LARGE_GRAPH, _MINOR_SHARE = 10_000, 0.01
 _MINOR_COMPARED = 128  # Old test triples that it ranks before and after.
 
 
