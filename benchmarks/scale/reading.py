@@ -28,15 +28,11 @@ ENTITIES = flags.DEFINE_integer("entities", 1_000_000, "Distinct entities, at mo
 RELATIONS = flags.DEFINE_integer("relations", 200, "Distinct relations.")
 
 
-def write_graph(
-    path: Path, triples: int, entities: int, relations: int, zipf: bool = False
-) -> None:
+def write_graph(path: Path, triples: int, entities: int, relations: int) -> None:
     random = np.random.default_rng(0)
 
     def column(prefix: str, size: int) -> pa.Array:
-        draws = random.random(triples)
-        # Both give hubs; under Zipf's law a few of them hold most of the edges.
-        ids = pa.array((size**draws if zipf else size * draws**2).astype(int))
+        ids = pa.array((size * random.random(triples) ** 2).astype(int))  # With hubs.
         return pc.binary_join_element_wise(prefix, ids.cast("string"), "_")
 
     sizes = (("entity", entities), ("relation", relations), ("entity", entities))
@@ -68,7 +64,7 @@ def measure(job: Callable[..., None], *arguments: object) -> tuple[float, float]
     return time.process_time() - start, peak_gib()
 
 
-def compare(jobs: dict[str, Callable[[Path], None]], *, zipf: bool = False) -> None:
+def compare(jobs: dict[str, Callable[[Path], None]]) -> None:
     """Runs two jobs on one generated file, each in a fresh process."""
     context = multiprocessing.get_context("spawn")
     with (
@@ -77,7 +73,7 @@ def compare(jobs: dict[str, Callable[[Path], None]], *, zipf: bool = False) -> N
     ):
         path = Path(folder, "facts.tsv")
         sizes = (TRIPLES.value, ENTITIES.value, RELATIONS.value)
-        pool.submit(write_graph, path, *sizes, zipf).result()
+        pool.submit(write_graph, path, *sizes).result()
         print(f"{TRIPLES.value:,} triples, {path.stat().st_size / 2**20:,.0f} MiB")
         seconds = {}
         for name, job in jobs.items():

@@ -103,11 +103,8 @@ def race(
 ) -> list[Tables]:
     found = []
     for settings in tries:
-        train_for, course, left = (
-            trainer(data, settings),
-            Course(launched, seconds),
-            1.0,
-        )
+        train_for = trainer(data, settings)
+        course, left = Course(launched, seconds), 1.0
         while left:
             entities, relations = train_for(8, left)
             left = course.stepped()

@@ -84,11 +84,14 @@ class Dataset:
             return self.graph
         return Graph(self.known, len(self.entities), len(self.relations))
 
-    @cached_property
+    @property
     def without_test(self) -> "Dataset":
         """All that may choose a setting or be learned from."""
-        if not len(self.test) and "test" not in self.negatives:
-            return self
+        # Caching itself would be a cycle, which keeps a large graph in memory.
+        return self._stripped if len(self.test) or "test" in self.negatives else self
+
+    @cached_property
+    def _stripped(self) -> "Dataset":
         false = {s: rows for s, rows in self.negatives.items() if s != "test"}
         return replace(self, test=self.test[:0], negatives=false)
 

@@ -69,9 +69,8 @@ def write_inputs(folder):
     return folder
 
 
-# Rows are drawn as for a large table. The reasoner's Adam magnifies rounding over time.
+# Rows are drawn as for a large table.
 @mock.patch("jaxkg.families.embeddings.build.MOST_DRAWN_AT_ONCE", 1)
-@mock.patch("jaxkg.families.reasoner.network._MOST_STEPS", 8)
 def train(folder, case, out):
     preset, settings = CASES[case]
     text = {"text.model": folder / "bert"} if "text.model" in settings else {}

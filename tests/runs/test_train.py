@@ -85,16 +85,19 @@ def test_test_triples_steer_no_validation_and_no_weight(tmp_path):
     asked = (facts[:, None, :2] == cube.VALID[:, :2]).all(axis=2).any(axis=1)
     # As many others, since calibration reads their number. They mirror the held-out.
     mirrors = np.vstack([cube.VALID, facts])[: asked.sum(), ::-1]
+    tests = {"many": facts[asked], "mirrors": mirrors, "few": facts[asked][:1]}
     runs = [
         cube.train_run(cube.write_folder(tmp_path / name, facts[~asked], test=test))
-        for name, test in (("answers", facts[asked]), ("mirrors", mirrors))
+        for name, test in tests.items()
     ]
 
-    answers, others = ([row["valid_mrr"] for row in run.history] for run in runs)
-    assert answers == others
-    assert runs[0].metrics["valid"] == runs[1].metrics["valid"]
-    answers, others = (run.score(cube.as_labels(cube.VALID)) for run in runs)
-    assert answers == others and all(row["probability"] for row in answers)
+    many, others, few = ([row["valid_mrr"] for row in run.history] for run in runs)
+    assert many == others == few
+    many, others, few = (run.metrics["valid"] for run in runs)
+    assert many == others == few
+    many, others, few = (run.score(cube.as_labels(cube.VALID)) for run in runs)
+    assert many == others and all(row["probability"] for row in many)
+    assert [row["score"] for row in many] == [row["score"] for row in few]
 
 
 def test_the_history_and_metrics_are_on_disk(cube_run):

@@ -210,10 +210,10 @@ class Reasoning(Family):
 
     def adopt_phrases(self, model: Reasoned, old: Self) -> Reasoned:
         first = self.first.adopt_phrases(model.first, old.first)
-        return self._with_old_rules(first, model, old)
+        return self._with_old_rules(first, model, old).with_first(first)
 
     def _with_old_rules(self, first: Any, model: Reasoned, old: Self) -> Reasoned:
-        """For `old`'s graph with a few more facts or entities."""
+        """For `old`'s graph with a few more facts or entities. It lacks `first`."""
         known, alike = len(old.dataset.entities), model.alike_texts()
         added = len(self.dataset.entities) - known
         if alike is not None and added:
@@ -221,7 +221,7 @@ class Reasoning(Family):
             alike = np.concatenate([alike, new])
         mined = np.pad(np.asarray(model.mined[...]), (0, added))
         kept = (model.network, model.bare), bool(model.helps[...]), model.rules()
-        return _placed(Reasoned(None, *kept, self._room, mined, alike), first)
+        return Reasoned(None, *kept, self._room, mined, alike)
 
     def update(
         self,
@@ -239,7 +239,7 @@ class Reasoning(Family):
                 model.first, old.first, facts, given, freeze, minor, **options
             )
         if minor:
-            return self._with_old_rules(first, model, old), history
+            return _placed(self._with_old_rules(first, model, old), first), history
         return self._counted(first, self._alike(first), model), history
 
     def load(self, folder: RunFolder) -> Reasoned:
