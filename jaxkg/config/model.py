@@ -43,6 +43,12 @@ class ModelSettings:
     kernel: int | None = setting(None, "Convolutions: a filter's width.", least=1)
     shuffle: bool | None = setting(None, "Conv-TransE: permute the columns.")
     interleave: bool | None = setting(None, "ConvE: interleave head and relation.")
+    centred: bool | None = setting(
+        None, "Convolutions: take the mean query from each, which allows higher rates."
+    )
+    start: Literal["random", "complex"] | None = setting(
+        None, "Convolutions: complex starts them as a likeness of ComplEx's product."
+    )
     input_dropout: float | None = setting(
         None, "Convolutions: dropout on the input.", least=0, below=1
     )

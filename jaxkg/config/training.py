@@ -72,6 +72,11 @@ class TrainSettings:
     )
     optimizer: Literal["adagrad", "adam", "sgd"] = setting("adagrad", "The optimiser.")
     learning_rate: float = setting(0.1, "The peak learning rate.", above=0)
+    network_rate: float = setting(
+        1.0,
+        "The share of that rate for weights other than entities' and relations' vectors.",
+        above=0,
+    )
     schedule: Literal["constant", "linear", "cosine", "step", "plateau"] = setting(
         "constant",
         "linear and cosine fall to zero; step falls to a tenth halfway; plateau "

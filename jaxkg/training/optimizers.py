@@ -29,6 +29,7 @@ class Optimizer:
     warmup_steps: int = 0
     weight_decay: float = 0.0
     clip_norm: float | None = None
+    network_rate: float = 1.0
     row_sparse: bool = False  # Whether a step sees only some rows of the tables.
 
     @classmethod
@@ -39,6 +40,7 @@ class Optimizer:
             train.warmup_steps,
             train.weight_decay,
             train.clip_norm,
+            train.network_rate,
         )
 
     def direction(self) -> optax.GradientTransformation:
@@ -55,7 +57,8 @@ class Optimizer:
             )
         clip = [optax.clip_by_global_norm(self.clip_norm)] if self.clip_norm else []
         decay = [optax.add_decayed_weights(self.weight_decay)] * bool(self.weight_decay)
-        return optax.chain(*clip, scale, *decay)
+        slower = [optax.masked(optax.scale(self.network_rate), _is_network)]
+        return optax.chain(*clip, scale, *decay, *slower * (self.network_rate != 1))
 
     def rate_share(self, step: Array, total_steps: Array) -> Float[Array, ""]:
         warmth = jnp.minimum(1.0, (step + 1) / (self.warmup_steps + 1))
@@ -70,3 +73,10 @@ def _is_table(params: PyTree) -> PyTree:
         return jax.tree.map(lambda _: has_entity_rows(node), node)
 
     return jax.tree.map(flags, params, is_leaf=has_entity_rows)
+
+
+def _is_network(params: PyTree) -> PyTree:
+    return jax.tree.map_with_path(
+        lambda path, is_table: not is_table and path[0].key != "relations",
+        _is_table(params),
+    )

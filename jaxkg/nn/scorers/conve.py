@@ -3,10 +3,12 @@
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from jaxkg.errors import JaxkgError
 from jaxkg.nn.scorers.base import Queries, Relations, Scorer, Vectors
+from jaxkg.nn.scorers.complex_start import start_as_complex
 from jaxkg.nn.scorers.convolution import Network
 
 
@@ -25,6 +27,8 @@ class ConvE(Scorer):
         channels: int = 32,
         kernel: int = 3,
         interleave: bool = False,
+        centred: bool = False,
+        start: str = "random",
         input_dropout: float = 0.2,
         feature_dropout: float = 0.2,
         hidden_dropout: float = 0.3,
@@ -41,8 +45,17 @@ class ConvE(Scorer):
             padding=0,
             dropouts=(input_dropout, feature_dropout, hidden_dropout),
             drop_channels=True,
+            centred=centred,
             rngs=rngs,
         )
+        if start == "complex":
+            if not interleave or self.image[1] % 2:
+                raise JaxkgError(
+                    "model.start=complex needs model.interleave, and a model.dim whose "
+                    "image has an even width, such as 128 or 200."
+                )
+            cells = np.outer(np.arange(1, dim + 1), [1, 0]).reshape(self.image)
+            start_as_complex(self.network, cells, [0, 1, kernel, kernel + 1])
 
     def query(self, heads: Vectors, relations: Relations) -> Queries:
         both = jnp.stack([heads, relations], axis=2 if self.interleave else 1)

@@ -1,9 +1,11 @@
 """The network that ConvE and Conv-TransE share."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 from jaxkg.nn.dropout import Dropout
 from jaxkg.nn.products import Linear
@@ -39,11 +41,34 @@ class Filters(nnx.Module):
             covariance = (patches - centre).T @ (patches - centre) / len(patches)
             mean = centre @ kernel
             var = jax.nn.relu(jnp.sum(kernel * (covariance @ kernel), axis=0))
-            for running, value in ((self.mean, mean), (self.var, var)):
-                change = jax.lax.stop_gradient(value) - running[...]
-                running[...] += (1 - MOMENTUM) * change
+            _follow(self.mean, mean)
+            _follow(self.var, var)
         scale = self.scale[...] * jax.lax.rsqrt(var + 1e-5)
         return patches @ (kernel * scale) + (self.bias[...] - mean * scale)
+
+
+class Centre(nnx.Module):
+    """Takes the mean query from each query.
+
+    Rectified queries share a large mean, through which any step of an entity's vector
+    moves all of its scores at once. That noise forces a low rate. With an entity bias
+    the model is the same either way, since the bias can hold what the mean adds.
+    """
+
+    def __init__(self, dim: int) -> None:
+        self.mean = nnx.BatchStat(jnp.zeros(dim))
+        self.use_running_average = False
+
+    def __call__(self, queries: Queries) -> Queries:
+        if self.use_running_average:
+            return queries - self.mean[...]
+        mean = jnp.mean(queries, axis=0)
+        _follow(self.mean, mean)
+        return queries - mean
+
+
+def _follow(running: nnx.BatchStat, value: Array) -> None:
+    running[...] += (1 - MOMENTUM) * (jax.lax.stop_gradient(value) - running[...])
 
 
 class Network(nnx.Module):
@@ -59,6 +84,7 @@ class Network(nnx.Module):
         padding: int,
         dropouts: tuple[float, float, float],
         drop_channels: bool,
+        centred: bool,
         rngs: nnx.Rngs,
     ) -> None:
         height, width, planes = image
@@ -74,24 +100,29 @@ class Network(nnx.Module):
         self.dense = Linear(features, dim, rngs=rngs)
         self.hidden_dropout = Dropout(dropouts[2], rngs=rngs)
         self.hidden_norm = nnx.BatchNorm(dim, momentum=MOMENTUM, rngs=rngs)
+        self.centre = Centre(dim) if centred else None
 
     def __call__(self, images: Float[Array, "batch height width planes"]) -> Queries:
         batch = len(images)
-        images = self.input_dropout(self.input_norm(images))
+        maps = self.filters(self.patches(self.input_dropout(self.input_norm(images))))
+        maps = jax.nn.relu(maps).reshape(batch, -1, maps.shape[1])
+        hidden = self.dense(self.feature_dropout(maps).reshape(batch, -1))
+        queries = jax.nn.relu(self.hidden_norm(self.hidden_dropout(hidden)))
+        return queries if self.centre is None else self.centre(queries)
+
+    def patches(
+        self, images: Shaped[Any, "batch height width planes"]
+    ) -> Shaped[Any, "places size"]:
+        """What each window holds. NumPy or JAX can run it."""
+        arrays = images.__array_namespace__()
         sides = (self.padding // 2, self.padding - self.padding // 2)
-        images = jnp.pad(images, [(0, 0), (0, 0), sides, (0, 0)])
+        images = arrays.pad(images, [(0, 0), (0, 0), sides, (0, 0)])
         rows, columns = self.places
-        patches = jnp.concatenate(
-            [
-                images[:, i : i + rows, j : j + columns]
-                for i in range(self.window[0])
-                for j in range(self.window[1])
-            ],
-            axis=-1,
+        taps = [
+            images[:, i : i + rows, j : j + columns]
+            for i in range(self.window[0])
+            for j in range(self.window[1])
+        ]
+        return arrays.concatenate(taps, axis=-1).reshape(
+            len(images) * rows * columns, -1
         )
-        maps = self.filters(patches.reshape(batch * rows * columns, -1))
-        maps = self.feature_dropout(
-            jax.nn.relu(maps).reshape(batch, rows * columns, -1)
-        )
-        hidden = self.hidden_dropout(self.dense(maps.reshape(batch, -1)))
-        return jax.nn.relu(self.hidden_norm(hidden))

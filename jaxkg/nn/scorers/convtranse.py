@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from jaxkg.nn.scorers.base import Queries, Relations, Scorer, Vectors
+from jaxkg.nn.scorers.complex_start import start_as_complex
 from jaxkg.nn.scorers.convolution import Network
 
 
@@ -26,6 +28,8 @@ class ConvTransE(Scorer):
         channels: int = 50,
         kernel: int = 3,
         shuffle: bool = False,
+        centred: bool = False,
+        start: str = "random",
         input_dropout: float = 0.2,
         feature_dropout: float = 0.2,
         hidden_dropout: float = 0.2,
@@ -43,8 +47,13 @@ class ConvTransE(Scorer):
             padding=kernel - 1,
             dropouts=(input_dropout, feature_dropout, hidden_dropout),
             drop_channels=False,
+            centred=centred,
             rngs=rngs,
         )
+        if start == "complex":
+            cells = np.outer(np.arange(1, dim + 1), [1, 0])[None]
+            order = None if self.order is None else self.order[...]
+            start_as_complex(self.network, cells, [0, 1, 2, 3], order)
 
     def query(self, heads: Vectors, relations: Relations) -> Queries:
         both = jnp.stack([heads, relations], axis=-1)
