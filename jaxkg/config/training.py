@@ -74,7 +74,7 @@ class TrainSettings:
     learning_rate: float = setting(0.1, "The peak learning rate.", above=0)
     network_rate: float = setting(
         1.0,
-        "The share of that rate for weights other than entities' and relations' vectors.",
+        "The share of that rate for weights other than entity and relation vectors.",
         above=0,
     )
     schedule: Literal["constant", "linear", "cosine", "step", "plateau"] = setting(

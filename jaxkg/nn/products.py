@@ -38,29 +38,29 @@ def _layer_product(inputs: Array, kernel: Array, axes: Any, **options: Any) -> A
     asked = jax.config.jax_default_matmul_precision == "bfloat16"  # type: ignore[attr-defined]
     # With fewer rows, rounding and transposing the kernel costs more than it saves.
     pays = inputs.ndim == 2 and len(inputs) >= 256 and min(kernel.shape) >= 64
-    if asked and pays and jax.default_backend() == "cpu":
-        return _narrowed(inputs, kernel)
+    if pays and jax.default_backend() == "cpu":
+        return _layer(inputs, kernel, jnp.bfloat16 if asked else jnp.float32)
     return jax.lax.dot_general(inputs, kernel, axes, **options)
 
 
 Linear = functools.partial(nnx.Linear, dot_general=_layer_product)
 
 
-@jax.custom_vjp
-def _narrowed(inputs: Array, kernel: Array) -> Array:
-    return _forward(inputs, kernel)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _layer(inputs: Array, kernel: Array, dtype: Any) -> Array:
+    return _forward(inputs, kernel, dtype)[0]
 
 
-def _forward(inputs: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    narrow = inputs.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
-    return product(*narrow), narrow
+def _forward(inputs: Array, kernel: Array, dtype: Any) -> tuple[Array, tuple]:
+    operands = inputs.astype(dtype), kernel.astype(dtype)
+    return product(*operands), operands
 
 
-def _backward(narrow: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    (inputs, kernel), cotangent = narrow, cotangent.astype(jnp.bfloat16)
+def _backward(dtype: Any, operands: tuple, cotangent: Array) -> tuple[Array, Array]:
+    (inputs, kernel), cotangent = operands, cotangent.astype(dtype)
     if inputs.shape[1] <= cotangent.shape[1]:  # Transposes the smaller of the two.
         return product(cotangent, kernel.T), product(inputs.T, cotangent)
     return product(cotangent, kernel.T), product(cotangent.T, inputs).T
 
 
-_narrowed.defvjp(_forward, _backward)
+_layer.defvjp(_forward, _backward)

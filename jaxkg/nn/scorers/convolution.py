@@ -1,5 +1,6 @@
 """The network that ConvE and Conv-TransE share."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jaxkg.nn.products import Linear
 from jaxkg.nn.scorers.base import Queries
 
 MOMENTUM = 0.9
+_ROW = 16
 
 
 class Filters(nnx.Module):
@@ -36,15 +38,23 @@ class Filters(nnx.Module):
     ) -> Float[Array, "places channels"]:
         kernel = self.kernel[...]
         mean, var = self.mean[...], self.var[...]
+        # Several patches share a row, since a CPU is slow on very narrow matrices.
+        size = len(kernel)
+        abreast = math.gcd(len(patches), 2 ** (_ROW // size).bit_length() // 2 or 1)
+        rows = patches.reshape(-1, abreast * size)
         if not self.use_running_average:
-            centre = jnp.mean(patches, axis=0)
-            covariance = (patches - centre).T @ (patches - centre) / len(patches)
+            centre = jnp.mean(rows, axis=0).reshape(abreast, size).mean(axis=0)
+            moved = rows - jnp.tile(centre, abreast)
+            products = (moved.T @ moved).reshape(abreast, size, abreast, size)
+            covariance = jnp.trace(products, axis1=0, axis2=2) / len(patches)
             mean = centre @ kernel
             var = jax.nn.relu(jnp.sum(kernel * (covariance @ kernel), axis=0))
             _follow(self.mean, mean)
             _follow(self.var, var)
         scale = self.scale[...] * jax.lax.rsqrt(var + 1e-5)
-        return patches @ (kernel * scale) + (self.bias[...] - mean * scale)
+        maps = rows @ jnp.kron(jnp.eye(abreast), kernel * scale)
+        maps += jnp.tile(self.bias[...] - mean * scale, abreast)
+        return maps.reshape(len(patches), -1)
 
 
 class Centre(nnx.Module):
