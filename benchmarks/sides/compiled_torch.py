@@ -1,6 +1,6 @@
 """ComplEx against all entities, written by hand for `torch.compile`.
 
-It has jaxkg's penalties and weighting. The facts live on the device, and on a GPU each
+It has jaxkg's N3 penalty. The facts live on the device, and on a GPU each
 step replays one CUDA graph.
 """
 
@@ -15,7 +15,6 @@ from benchmarks.sides import read
 from jaxkg.config.settings import Settings
 from jaxkg.config.training import TrainSettings
 from jaxkg.graph.signed import with_inverses
-from jaxkg.training.examples import query_weights
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cuda.matmul.allow_tf32 = True
@@ -26,8 +25,7 @@ def loss(
     entities: Tensor,
     relations: Tensor,
     batch: Tensor,
-    weights: Tensor,
-    penalty: tuple[str, float],
+    penalty: float,
     narrow: bool,
 ) -> Tensor:
     heads, rows, tails = batch.unbind(1)
@@ -36,13 +34,10 @@ def loss(
     queries = torch.cat([a * c - b * d, a * d + b * c], dim=1)
     with torch.autocast(DEVICE, torch.bfloat16, enabled=narrow):
         logits = queries @ entities.T
-        misses = torch.nn.functional.cross_entropy(logits, tails, reduction="none")
-    h, r, t = squares = [real * real + other * other for real, other in parts]
-    if penalty[0] == "dura":
-        sizes = ((h + t) * (0.5 + 1.5 * r)).sum()
-    else:
-        sizes = sum((square * (square + 1e-18).sqrt()).sum() for square in squares)
-    return (misses * weights).sum() / weights.sum() + penalty[1] * sizes / len(batch)
+        miss = torch.nn.functional.cross_entropy(logits, tails)
+    squares = [real * real + other * other for real, other in parts]
+    sizes = sum((square * (square + 1e-18).sqrt()).sum() for square in squares)
+    return miss + penalty * sizes / len(batch)
 
 
 @torch.compile(dynamic=False)
@@ -76,13 +71,10 @@ class Trainer:
     def __init__(self, data: str, settings: Settings) -> None:
         torch.manual_seed(settings.seed)
         dataset, self.train = read(data), settings.train
-        assert not self.train.relation_prediction
+        assert self.train.penalty == "n3" and not self.train.relation_prediction
         facts, relations = dataset.train, len(dataset.relations)
         signed = with_inverses(facts, relations)
         self.facts = torch.tensor(signed, dtype=torch.int64, device=DEVICE)
-        self.weights = torch.ones(len(signed), device=DEVICE)
-        if (weights := query_weights(facts, relations, self.train)) is not None:
-            self.weights *= torch.tensor(weights, device=DEVICE)
         self.tables = [
             1e-3 * torch.randn(count, settings.model.dim, device=DEVICE)
             for count in (len(dataset.entities), 2 * relations)
@@ -95,9 +87,8 @@ class Trainer:
 
     def _step(self) -> None:
         train: TrainSettings = self.train
-        batch = self.facts[self.rows], self.weights[self.rows]
-        penalty = train.penalty, train.penalty_weight
-        total = loss(*self.tables, *batch, penalty, train.precision == "bfloat16")
+        batch, narrow = self.facts[self.rows], train.precision == "bfloat16"
+        total = loss(*self.tables, batch, train.penalty_weight, narrow)
         grads = torch.autograd.grad(total, self.tables)
         with torch.no_grad():
             adagrad(self.tables, list(grads), self.sums, self.rate)

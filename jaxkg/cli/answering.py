@@ -110,8 +110,8 @@ COMMANDS = {
             **ROWS,
             "out": Option(
                 str,
-                "Write to a .tsv, .csv, .jsonl or .parquet file, or as a graph to .nt, "
-                ".ttl, .neo4j.csv or .neo4j-nodes.csv.",
+                "Write to a .tsv, .csv, .jsonl, .parquet or .html file, or as a graph "
+                "to .nt, .ttl, .neo4j.csv or .neo4j-nodes.csv.",
             ),
         },
         settings=READING,

@@ -17,6 +17,11 @@ class GraphSettings:
     )
     layers: int = setting(1, "Number of graph layers.", least=1)
     dropout: float = setting(0.1, "Dropout on a layer's output.", least=0, below=1)
+    start: Literal["random", "identity"] = setting(
+        "random",
+        "compgcn, wgcn, kbgat: identity starts a layer with almost no weight on "
+        "neighbours.",
+    )
     residual: bool = setting(
         False, "Add the encoder's input, projected if need be, to its output."
     )

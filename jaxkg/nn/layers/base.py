@@ -48,12 +48,18 @@ class RelationalLayer(Layer):
     """
 
     def __init__(
-        self, width: int, relation_count: int, relation_dim: int, *, rngs: nnx.Rngs
+        self,
+        width: int,
+        relation_count: int,
+        relation_dim: int,
+        *,
+        start: str = "random",
+        rngs: nnx.Rngs,
     ) -> None:
         shared = width == relation_dim
         rows = 1 if shared else 2 * relation_count + 1
         self.own_types = nnx.Param(random_vectors(rows, width, rngs))
-        self.relation_map = linear(width, width, rngs) if shared else None
+        self.relation_map = own_linear(width, width, start, rngs) if shared else None
 
     def type_vectors(self, relations: Relations) -> Float[Array, "types width"]:
         if self.relation_map is None:
@@ -80,8 +86,23 @@ def linear(in_dim: int, dim: int, rngs: nnx.Rngs, *, bias: bool = False) -> nnx.
     return Linear(in_dim, dim, use_bias=bias, kernel_init=glorot, rngs=rngs)
 
 
-def batch_norm(dim: int, rngs: nnx.Rngs) -> nnx.BatchNorm:
-    return nnx.BatchNorm(dim, momentum=0.9, rngs=rngs)
+def own_linear(in_dim: int, dim: int, start: str, rngs: nnx.Rngs) -> nnx.Linear:
+    """The map of an entity's or a relation's own vector."""
+    layer = linear(in_dim, dim, rngs)
+    if start == "identity":
+        layer.kernel[...] = jnp.eye(in_dim, dim)
+    return layer
+
+
+def neighbours_weight(start: str) -> float:
+    """What the first weights on neighbours are multiplied by."""
+    return 0.01 if start == "identity" else 1.0
+
+
+def batch_norm(dim: int, rngs: nnx.Rngs, start: str = "random") -> nnx.BatchNorm:
+    # At the smaller scale, the tanh that follows is nearly linear.
+    scale = nnx.initializers.constant(0.4 if start == "identity" else 1.0)
+    return nnx.BatchNorm(dim, momentum=0.9, scale_init=scale, rngs=rngs)
 
 
 def random_vectors(count: int, dim: int, rngs: nnx.Rngs) -> Float[Array, "count dim"]:

@@ -13,6 +13,7 @@ from jaxkg.nn.layers.base import (
     Relations,
     batch_norm,
     glorot,
+    neighbours_weight,
     random_vectors,
 )
 from jaxkg.nn.layers.edges import centres, per_edge
@@ -36,16 +37,23 @@ class CompGCN(RelationalLayer):
         relation_count: int,
         relation_dim: int,
         composition: str = "correlation",
+        start: str = "random",
         rngs: nnx.Rngs,
     ) -> None:
-        super().__init__(in_dim, relation_count, relation_dim, rngs=rngs)
+        super().__init__(in_dim, relation_count, relation_dim, start=start, rngs=rngs)
         self.relation_count, self.composition = relation_count, composition
         self.loop = nnx.Param(random_vectors(1, in_dim, rngs))
         # Forward, inverse and loop.
         self.matrices = nnx.Param(
             jnp.stack([glorot(rngs.params(), (in_dim, dim)) for _ in range(3)])
         )
-        self.norm = batch_norm(dim, rngs)
+        if start == "identity":
+            neutral = {"product": jnp.ones, "subtraction": jnp.zeros}.get(composition)
+            # Correlation with the first unit vector only reverses the coordinates.
+            self.loop[...] = neutral((1, in_dim)) if neutral else jnp.eye(1, in_dim)
+            weak = neighbours_weight(start) * self.matrices[...]
+            self.matrices[...] = weak.at[2].set(jnp.eye(in_dim, dim))
+        self.norm = batch_norm(dim, rngs, start)
 
     def __call__(self, graph: jraph.GraphsTuple, relations: Relations) -> Nodes:
         nodes, types = graph.nodes, self.type_vectors(relations)

@@ -12,6 +12,8 @@ from jaxkg.nn.layers.base import (
     Relations,
     check_divides,
     linear,
+    neighbours_weight,
+    own_linear,
     random_vectors,
 )
 from jaxkg.nn.layers.edges import centres, per_edge
@@ -33,13 +35,16 @@ class KBGAT(RelationalLayer):
         relation_count: int,
         relation_dim: int,
         heads: int = 2,
+        start: str = "random",
         rngs: nnx.Rngs,
     ) -> None:
         check_divides("graph.heads", heads, dim)
-        super().__init__(dim, relation_count, relation_dim, rngs=rngs)
-        self.centre = linear(in_dim, dim, rngs)
+        super().__init__(dim, relation_count, relation_dim, start=start, rngs=rngs)
+        self.centre = own_linear(in_dim, dim, start, rngs)
         self.neighbour = linear(in_dim, dim, rngs)
         self.relation = linear(dim, dim, rngs)
+        for layer in (self.neighbour, self.relation):
+            layer.kernel[...] *= neighbours_weight(start)
         self.attention = nnx.Param(random_vectors(heads, dim // heads, rngs))
 
     def __call__(self, graph: jraph.GraphsTuple, relations: Relations) -> Nodes:
