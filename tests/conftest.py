@@ -28,8 +28,12 @@ def pytest_configure(config):
             sys.dont_write_bytecode = False
     # Compiling takes far longer here than running.
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-    if metadata.version("jaxlib").startswith("0.10."):  # Later ones drop this flag.
+    if metadata.version("jaxlib").startswith(
+        "0.10."
+    ):  # Later ones drop the first flag.
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+        # The workers fill the cores already, and cutting up a program adds work.
+        os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
     gc.set_threshold(100_000)  # As the command does.
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     # A shell's background job ignores Ctrl-C, and so would the jobs that tests stop.
