@@ -42,6 +42,9 @@ class ModelSettings:
     channels: int | None = setting(None, "Convolutions: filters.", least=1)
     kernel: int | None = setting(None, "Convolutions: a filter's width.", least=1)
     shuffle: bool | None = setting(None, "Conv-TransE: permute the columns.")
+    height: int | None = setting(
+        None, "ConvE: the rows of its image. Default: about square.", least=1
+    )
     interleave: bool | None = setting(None, "ConvE: interleave head and relation.")
     centred: bool | None = setting(
         None, "Convolutions: take the mean query from each, which allows higher rates."

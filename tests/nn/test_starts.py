@@ -34,6 +34,7 @@ def queries(name, **options):
     [
         ("convtranse", {"kernel": 2}, 1, DIM),
         ("convtranse", {"kernel": 5, "shuffle": True}, 1, DIM - 2),
+        ("conve", {"kernel": 2, "height": 2}, 1, DIM - 2),
         ("conve", {"kernel": 2, "interleave": True}, 4, DIM - 8),  # An 8 × 8 image.
     ],
 )
@@ -54,6 +55,7 @@ def test_the_complex_start_follows_the_complex_product(name, options, apart, cov
     ("name", "options", "message"),
     [
         ("conve", {}, "model.interleave"),
+        ("conve", {"height": 5}, "model.height=5"),
         ("convtranse", {"channels": 7}, "at least 8 model.channels"),
         ("convtranse", {"kernel": 1}, "model.kernel"),
     ],
