@@ -1,8 +1,8 @@
 # From the repository's root:
 #
-#   docker build -f launch/Dockerfile -t jaxkg:0.1.0 .
+#   docker build -f launch/Dockerfile -t jaxkg:0.2.0 .
 #   docker run --gpus=all --restart=on-failure:3 -v "$PWD:/work" -u "$(id -u)" \
-#     jaxkg:0.1.0 train facts.tsv
+#     jaxkg:0.2.0 train facts.tsv
 #
 # The default needs NVIDIA's driver 580 and compute capability 7.5. For an older driver
 # or card add --build-arg EXTRAS=cuda12,gcs,k8s; for TPUs, EXTRAS=tpu,gcs,k8s.

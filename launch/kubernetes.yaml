@@ -40,7 +40,7 @@ spec:
       terminationGracePeriodSeconds: 120 # To save a checkpoint.
       containers:
         - name: jaxkg
-          image: jaxkg:0.1.0
+          image: jaxkg:0.2.0
           args:
             - train
             - gs://bucket/facts

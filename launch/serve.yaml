@@ -7,7 +7,7 @@
 # runs/facts switches it to the new run.
 services:
   jaxkg:
-    image: jaxkg:0.1.0
+    image: jaxkg:0.2.0
     build:
       context: ..
       dockerfile: launch/Dockerfile
