@@ -37,7 +37,7 @@ class TrainSettings:
         False, "Never use another training answer of a query as its negative."
     )
     self_negative: bool = setting(
-        False, "softmax over drawn negatives: always add the query's own entity."
+        False, "With drawn negatives: always add the query's own entity."
     )
     corruption: Literal["uniform", "bernoulli"] = setting(
         "uniform",

@@ -240,7 +240,7 @@ class LinkBatches:
                 (*each, self._train.negatives), rng
             )
             batch = batch._replace(negatives=negatives, offsets=offsets)
-            if self._train.self_negative and self._train.loss == "softmax":
+            if self._train.self_negative:
                 batch = batch._replace(selves=~self._answers_itself(batch))
         elif self._sampling == "whole" and len(negatives) < self._entity_count:
             batch = batch._replace(negatives=negatives)

@@ -70,10 +70,8 @@ class LinkObjective:
         queries = encoded.query_from(asked.vectors, batch.relations)
         if batch.answers is None:
             positives = encoded.compare_paired(queries, answers)
-            each = self._against_negatives(encoded, queries, positives, batch)
-            if batch.selves is not None:  # One more term of the softmax's sum.
-                lead = encoded.compare_paired(queries, asked) - positives
-                each = jnp.logaddexp(each, jnp.where(batch.selves, lead, losses.ABSENT))
+            own = encoded.compare_paired(queries, asked)
+            each = self._against_negatives(encoded, queries, positives, own, batch)
         else:
             each = self._kvsall(encoded, queries, batch)
         task_loss = jnp.sum(each * batch.weights)
@@ -88,8 +86,14 @@ class LinkObjective:
         return loss + jnp.mean(extras, where=batch.weights > 0), measured
 
     def _against_negatives(
-        self, encoded: Encoded, queries: Queries, positives: Losses, batch: Any
+        self,
+        encoded: Encoded,
+        queries: Queries,
+        positives: Losses,
+        own: Losses,
+        batch: Any,
     ) -> Losses:
+        """`own` is the score of each query's own entity."""
         vectors, bias = encoded.candidates
         ids = jnp.arange(len(vectors)) if batch.negatives is None else batch.negatives
         valid = ids != batch.tails[:, None] if batch.known is None else ~batch.known
@@ -98,16 +102,23 @@ class LinkObjective:
         offsets = jnp.zeros(ids.shape) if bias is None else bias[ids]
         if self.loss == "softmax" and batch.offsets is not None:
             offsets += batch.offsets
+        shared = vectors if batch.negatives is None or ids.ndim == 2 else vectors[ids]
         if ids.ndim == 2:
-            scores = encoded.scorer.compare_chosen(queries, vectors, ids)
-            return self._pairwise(positives, scores + offsets, valid)
-        shared = vectors if batch.negatives is None else vectors[ids]
-        if self.loss == "softmax" and encoded.scorer.is_dot_product():
-            return dot_softmax_loss(
+            scores = encoded.scorer.compare_chosen(queries, vectors, ids) + offsets
+        elif self.loss == "softmax" and encoded.scorer.is_dot_product():
+            each = dot_softmax_loss(
                 queries, shared, positives, offsets, valid, self.dtype
             )
-        scores = encoded.scorer.compare(queries, shared)
-        return self._pairwise(positives, scores + offsets, valid)
+            if batch.selves is None:
+                return each
+            lead = jnp.where(batch.selves, own - positives, losses.ABSENT)
+            return jnp.logaddexp(each, lead)  # One more term of the softmax's sum.
+        else:
+            scores = encoded.scorer.compare(queries, shared) + offsets
+        if batch.selves is not None:
+            scores = jnp.column_stack([scores, own])
+            valid = jnp.column_stack([valid, batch.selves])
+        return self._pairwise(positives, scores, valid)
 
     def _pairwise(self, positives: Losses, negatives: Array, valid: Array) -> Losses:
         scores = positives, negatives, valid

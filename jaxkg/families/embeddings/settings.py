@@ -95,8 +95,6 @@ def unread(settings: Settings) -> dict[str, str]:
     if train.regime in ("1vsall", "kvsall"):
         drawing = ("train.negatives", "train.self_negative")
         causes |= dict.fromkeys(drawing, f"train.regime={train.regime}")
-    if train.loss != "softmax":
-        causes["train.self_negative"] = f"train.loss={train.loss}"
     if train.loss != "margin":
         causes["train.margin"] = f"train.loss={train.loss}"
     if train.penalty == "none" and train.penalty_weight:
