@@ -60,7 +60,7 @@ def test_a_setting_that_nothing_reads_is_named():
     [
         ("complex", "data.drop_relations", "up", "link prediction"),
         ("complex", "text.pooling", "cls", "no text.model"),
-        ("transe", "train.self_negative", True, "train.loss=adversarial"),
+        ("transe", "train.margin", 2, "train.loss=adversarial"),
         ("rgcn-classifier", "eval.relations", "up", "a classifier"),
     ],
 )

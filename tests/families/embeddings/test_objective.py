@@ -89,6 +89,7 @@ def equation(settings, batch):
         ("shared", "softmax", {"self_negative": True}),
         ("sampled", "softmax", {"filter_negatives": True}),
         ("sampled", "softmax", {"filter_negatives": True, "self_negative": True}),
+        ("shared", "adversarial", {"self_negative": True}),
         ("sampled", "adversarial", {"sharpness": 0.5, "weighting": "subsampling"}),
     ],
 )
