@@ -1,6 +1,6 @@
 """First weights that make a convolutional scorer act much as ComplEx does.
 
-From random weights it takes hundreds of epochs to find that a head's and a relation's
+From random weights it takes many epochs to find that a head's and a relation's
 coordinates should multiply. Rectifiers can stand in for a product, since
 `relu(h + r) - relu(h - r) - r` is h, clipped to ±r and given r's sign. Only the start
 differs: the equations stay, and every weight is trained.
