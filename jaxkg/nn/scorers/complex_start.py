@@ -6,6 +6,8 @@ coordinates should multiply. Rectifiers can stand in for a product, since
 differs: the equations stay, and every weight is trained.
 """
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Array, Int
 
@@ -67,5 +69,6 @@ def start_as_complex(
         weights = weights.at[places[chosen], :used, columns].add(terms)
     dense[...] = weights.reshape(dense.shape)
     # The last rectifier then lets nearly everything through.
-    network.hidden_norm.scale[...] *= 0.3
-    network.hidden_norm.bias[...] += 0.5
+    norm: Any = network.hidden_norm
+    norm.scale[...] *= 0.3
+    norm.bias[...] += 0.5
