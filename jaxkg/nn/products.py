@@ -33,7 +33,8 @@ def _row_major(matrix: Array) -> Array:
 def _layer_product(inputs: Array, kernel: Array, axes: Any, **options: Any) -> Array:
     """A `dot_general` for `nnx.Linear` that heeds JAX's default matmul precision.
 
-    Accelerators heed it by themselves; XLA's CPU backend ignores it.
+    Accelerators heed it by themselves; XLA's CPU backend ignores it. On a CPU,
+    float32 gains too, as the backward products stay on the row-major kernels.
     """
     asked = jax.config.jax_default_matmul_precision == "bfloat16"  # type: ignore[attr-defined]
     # With fewer rows, rounding and transposing the kernel costs more than it saves.

@@ -102,6 +102,7 @@ class LinkObjective:
         offsets = jnp.zeros(ids.shape) if bias is None else bias[ids]
         if self.loss == "softmax" and batch.offsets is not None:
             offsets += batch.offsets
+        # Queries with their own negatives read them from the table, chunk by chunk.
         shared = vectors if batch.negatives is None or ids.ndim == 2 else vectors[ids]
         if ids.ndim == 2:
             scores = encoded.scorer.compare_chosen(queries, vectors, ids) + offsets

@@ -13,7 +13,7 @@ from jaxkg.nn.products import Linear
 from jaxkg.nn.scorers.base import Queries
 
 MOMENTUM = 0.9
-_ROW = 16
+_ROW = 16  # The most numbers in a row of patches set side by side.
 
 
 class Filters(nnx.Module):
